@@ -1,0 +1,1 @@
+"""Validated, frozen settings, their presets, and the readers of users' files."""
