@@ -1,0 +1,323 @@
+"""Replay buffers with n-step returns and action masks, for array and Dict observations.
+
+They keep SB3's arrays of shape (rows, n_envs, ...). One transition is a *slot*: ``row * n_envs + env``.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
+from stable_baselines3.common.type_aliases import PyTorchObs
+from stable_baselines3.common.vec_env import VecNormalize
+
+from sb3_uwsn.d3qn_per.sum_tree import SumTree
+from sb3_uwsn.jit import kernel
+
+FORMAT_VERSION = 1
+
+
+class ReplaySamples(NamedTuple):
+    """SB3's ``ReplayBufferSamples``, followed by what prioritized replay and masks add."""
+
+    observations: PyTorchObs
+    actions: th.Tensor  # (batch, action_dim)
+    next_observations: PyTorchObs
+    dones: th.Tensor  # (batch, 1), 1 if the episode terminated; a time limit is not a termination
+    rewards: th.Tensor  # (batch, 1), the discounted sum over up to n steps
+    discounts: th.Tensor | None  # (batch, 1), gamma ** steps summed; None for one-step returns
+    weights: th.Tensor  # (batch, 1), the factor of each transition's loss
+    indices: np.ndarray  # (batch,), the slots
+    next_action_masks: th.Tensor | None  # (batch, n_actions), None if no masks were stored
+
+
+@kernel
+def _follow_episodes(
+    slots: np.ndarray, n_steps: int, newest_row: int, dones: np.ndarray, timeouts: np.ndarray, unusable: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The slots (batch, n_steps) that each return sums, padded with its last one, and how many they are."""
+    n_rows, n_envs = dones.shape
+    paths = np.empty((len(slots), n_steps), np.int64)
+    lengths = np.ones(len(slots), np.int64)
+    for i in range(len(slots)):
+        row, env = divmod(slots[i], n_envs)
+        paths[i, 0] = slots[i]
+        for step in range(1, n_steps):
+            following = (row + 1) % n_rows
+            if not (row == newest_row or dones[row, env] or timeouts[row, env] or unusable[following, env]):
+                row = following
+                lengths[i] += 1
+            paths[i, step] = row * n_envs + env
+    return paths, lengths
+
+
+@kernel
+def _outcomes(
+    slots: np.ndarray,
+    last: np.ndarray,
+    weights: np.ndarray,
+    dones: np.ndarray,
+    timeouts: np.ndarray,
+    unusable: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Columns of terminations at the ``last`` slots, and of loss weights for the first ``slots``."""
+    terminated = np.empty((len(slots), 1), np.float32)
+    kept = np.empty((len(slots), 1), np.float32)
+    for i in range(len(slots)):
+        terminated[i, 0] = dones.flat[last[i]] * (1 - timeouts.flat[last[i]])
+        kept[i, 0] = 0.0 if unusable.flat[slots[i]] else weights[i]
+    return terminated, kept
+
+
+def _take(array: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    return array.reshape(-1, *array.shape[2:]).take(slots, axis=0)
+
+
+def _require_finite(name: str, values: Any) -> None:
+    if isinstance(values, dict):
+        for key, part in values.items():
+            _require_finite(f"{name} {key!r}", part)
+    elif values.dtype.kind == "f" and np.count_nonzero(finite := np.isfinite(values)) < values.size:
+        first = tuple(np.argwhere(~np.atleast_1d(finite))[0].tolist())
+        raise ValueError(
+            f"The environment gave a non-finite {name}: {np.atleast_1d(values)[first]} at index {first}, where the "
+            "first number is the environment's. It was not stored."
+        )
+
+
+class UniformReplayBuffer(ReplayBuffer):
+    """Draws the same transitions as SB3's buffers, and adds masks and n-step returns for Dict observations.
+
+    :param buffer_size: Maximum number of transitions, over all environments
+    :param observation_space: Observation space
+    :param action_space: Action space
+    :param device: Device of the sampled tensors
+    :param n_envs: Number of parallel environments
+    :param optimize_memory_usage: Store each observation once. As in SB3, this needs
+        ``handle_timeout_termination=False`` and an observation space other than Dict.
+    :param handle_timeout_termination: Bootstrap from the last observation when a time limit ends an episode
+    :param n_steps: Number of rewards that a return sums
+    :param gamma: Discount within an n-step return
+    """
+
+    def __init__(
+        self,
+        buffer_size: int,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        device: th.device | str = "auto",
+        n_envs: int = 1,
+        optimize_memory_usage: bool = False,
+        handle_timeout_termination: bool = True,
+        n_steps: int = 1,
+        gamma: float = 0.99,
+    ) -> None:
+        if n_steps < 1:
+            raise ValueError(f"n_steps must be 1 or more, not {n_steps}.")
+        if optimize_memory_usage and isinstance(observation_space, spaces.Dict):
+            raise ValueError("optimize_memory_usage does not support Dict observations, as in SB3.")
+        self._storage_class: Any = DictReplayBuffer if isinstance(observation_space, spaces.Dict) else ReplayBuffer
+        self._storage_class.__init__(
+            self,
+            buffer_size,
+            observation_space,
+            action_space,
+            device,
+            n_envs,
+            optimize_memory_usage,
+            handle_timeout_termination,
+        )
+        self.format_version = FORMAT_VERSION
+        self.n_steps = n_steps
+        self.gamma = gamma
+        self.next_action_masks: np.ndarray | None = None  # one bit per action, allocated on first use
+        self.unusable = np.zeros((self.buffer_size, n_envs), bool)  # no value to bootstrap from
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format_version"] > FORMAT_VERSION:
+            raise ValueError(
+                f"This replay buffer has format version {state['format_version']}, and this version of sb3_uwsn "
+                f"reads up to {FORMAT_VERSION}. Upgrade sb3_uwsn."
+            )
+        self.__dict__.update(state)
+
+    @property
+    def _newest_row(self) -> int:
+        return (self.pos - 1) % self.buffer_size
+
+    def add(
+        self, obs: Any, next_obs: Any, action: np.ndarray, reward: np.ndarray, done: np.ndarray, infos: list[dict]
+    ) -> None:
+        """Store one transition from each environment. A non-finite value raises, and leaves the buffer as it was."""
+        _require_finite("observation", obs)
+        _require_finite("observation", next_obs)
+        _require_finite("reward", np.asarray(reward))
+        self.timeouts[self.pos] = 0
+        self.unusable[self.pos] = False
+        if self.next_action_masks is not None:
+            self.next_action_masks[self.pos] = 0xFF
+        self._storage_class.add(self, obs, next_obs, action, reward, done, infos)
+
+    def set_next_action_masks(self, masks: np.ndarray) -> None:
+        """Store the valid actions in the next observations of the transitions just added.
+
+        :param masks: Booleans (n_envs, n_actions). A row without a valid action, unless its episode terminated,
+            leaves that transition out of learning.
+        """
+        row, packed = self._newest_row, np.packbits(masks, axis=1)
+        if self.next_action_masks is None:
+            self.next_action_masks = np.full((self.buffer_size, *packed.shape), 0xFF, np.uint8)
+        self.next_action_masks[row] = packed
+        self.unusable[row] = ~packed.any(axis=1) & (self.dones[row] <= self.timeouts[row])
+
+    def truncate_last_trajectory(self) -> None:
+        """Keep n-step returns from running on into the next transitions. Call it on resetting mid-episode."""
+        self.timeouts[self._newest_row, self.dones[self._newest_row] == 0] = 1
+
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplaySamples:  # type: ignore[override]
+        """Draw transitions, with replacement.
+
+        :param batch_size: Number of transitions
+        :param env: Normalizes the observations and rewards, if given
+        """
+        if self.size() == 0:
+            raise ValueError("The replay buffer is empty: add transitions before sampling.")
+        return self._gather(*self._draw(batch_size), env)
+
+    def _draw(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Slots and their loss weights."""
+        if self.optimize_memory_usage and self.full:  # the observations of row `pos` are already overwritten
+            rows = (np.random.randint(1, self.buffer_size, size=batch_size) + self.pos) % self.buffer_size
+        else:
+            rows = np.random.randint(0, self.size(), size=batch_size)
+        return rows * self.n_envs + np.random.randint(0, self.n_envs, size=batch_size), np.ones(batch_size)
+
+    def _gather(self, slots: np.ndarray, weights: np.ndarray, env: VecNormalize | None) -> ReplaySamples:
+        last, discounts = slots, None
+        if self.n_steps == 1:
+            returns = self._normalize_reward(self.rewards.take(slots), env)
+        else:
+            paths, lengths = _follow_episodes(
+                slots, self.n_steps, self._newest_row, self.dones, self.timeouts, self.unusable
+            )
+            steps = np.arange(self.n_steps + 1)
+            powers = (self.gamma**steps).astype(np.float32)
+            rewards = self._normalize_reward(self.rewards.take(paths), env)
+            returns = (rewards * (steps[:-1] < lengths[:, None])) @ powers[:-1]
+            last, discounts = paths[:, -1].copy(), self._tensor(powers[lengths, None])
+
+        if self.optimize_memory_usage:
+            next_observations = self._observe(self.observations, (last + self.n_envs) % self.dones.size, env)
+        else:
+            next_observations = self._observe(self.next_observations, last, env)
+        masks = None
+        if self.next_action_masks is not None:
+            n_actions = int(self.action_space.n)  # type: ignore[attr-defined]
+            masks = self._tensor(np.unpackbits(_take(self.next_action_masks, last), axis=1, count=n_actions).view(bool))
+        terminated, weights = _outcomes(slots, last, weights, self.dones, self.timeouts, self.unusable)
+        return ReplaySamples(
+            observations=self._observe(self.observations, slots, env),
+            actions=self._tensor(_take(self.actions, slots)),
+            next_observations=next_observations,
+            dones=self._tensor(terminated),
+            rewards=self._tensor(returns[:, None]),
+            discounts=discounts,
+            weights=self._tensor(weights),
+            indices=slots,
+            next_action_masks=masks,
+        )
+
+    def _observe(self, stored: Any, slots: np.ndarray, env: VecNormalize | None) -> PyTorchObs:
+        if isinstance(stored, dict):
+            parts: Any = self._normalize_obs({key: _take(array, slots) for key, array in stored.items()}, env)
+            return {key: self._tensor(part) for key, part in parts.items()}
+        return self._tensor(self._normalize_obs(_take(stored, slots), env))
+
+    def _tensor(self, array: Any) -> th.Tensor:
+        tensor = th.from_numpy(array)
+        return tensor if tensor.device == self.device else tensor.to(self.device)
+
+
+@kernel
+def _priorities_from_errors(
+    current: np.ndarray, slots: np.ndarray, errors: np.ndarray, alpha: float, epsilon: float
+) -> tuple[np.ndarray, float]:
+    """The new priorities and their maximum. An empty slot stays empty."""
+    priorities = np.empty(len(slots))
+    largest = 0.0
+    for i in range(len(slots)):
+        if not 0 <= slots[i] < len(current):
+            raise ValueError("An index is outside the replay buffer: pass the indices of a sampled batch.")
+        if not np.isfinite(errors[i]):
+            raise ValueError("A TD error is not finite: the Q-values diverged. Lower the learning rate or the rewards.")
+        priorities[i] = (abs(errors[i]) + epsilon) ** alpha if current[slots[i]] > 0 else 0.0
+        largest = max(largest, priorities[i])
+    return priorities, largest
+
+
+class PrioritizedReplayBuffer(UniformReplayBuffer):
+    """Proportional prioritized replay (Schaul et al., 2016).
+
+    Transition j has the priority ``p_j = (|TD error| + epsilon) ** alpha`` and is drawn with the probability
+    ``P_j = p_j / sum(p)``. Its loss weight is ``(N * P_j) ** -beta``, divided by the largest weight in the batch.
+    A new transition gets the highest priority seen so far.
+
+    It takes the arguments of :class:`UniformReplayBuffer`, and:
+
+    :param alpha: How much the errors count, from 0 (uniform draws) to 1
+    :param beta: How much the weights undo the bias of the draws, from 0 to 1. Set the attribute to anneal it.
+    :param epsilon: Keeps a transition without error in the draw
+    """
+
+    def __init__(self, *args: Any, alpha: float = 0.6, beta: float = 0.4, epsilon: float = 1e-6, **kwargs: Any) -> None:
+        if not (0 <= alpha <= 1 and 0 <= beta <= 1 and 0 < epsilon < np.inf):
+            raise ValueError(
+                f"Prioritized replay needs alpha and beta from 0 to 1 and a positive epsilon, not {alpha=}, {beta=}, "
+                f"{epsilon=}."
+            )
+        super().__init__(*args, **kwargs)
+        self.alpha, self.beta, self.epsilon = float(alpha), float(beta), float(epsilon)
+        self.max_priority = 1.0
+        self.tree = SumTree(self.dones.size)
+
+    def reset(self) -> None:
+        super().reset()
+        self.max_priority = 1.0
+        self.tree = SumTree(self.dones.size)
+
+    def _set_row(self, row: int, priorities: float | np.ndarray) -> None:
+        self.tree.assign(np.arange(row * self.n_envs, (row + 1) * self.n_envs), np.full(self.n_envs, priorities))
+
+    def add(self, *args: Any, **kwargs: Any) -> None:
+        super().add(*args, **kwargs)
+        self._set_row(self._newest_row, self.max_priority)
+        if self.optimize_memory_usage:
+            self._set_row(self.pos, 0.0)
+
+    def set_next_action_masks(self, masks: np.ndarray) -> None:
+        super().set_next_action_masks(masks)
+        self._set_row(self._newest_row, self.max_priority * ~self.unusable[self._newest_row])
+
+    def _draw(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
+        if self.tree.total == 0:
+            raise ValueError("The replay buffer holds no usable transition: none has a valid next action.")
+        # One draw from each of batch_size equal parts of the total priority.
+        slots = self.tree.find((np.arange(batch_size) + np.random.random(batch_size)) / batch_size)
+        priorities = self.tree.priorities.take(slots)
+        return slots, (priorities[priorities.argmin()] / priorities) ** self.beta
+
+    def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray | th.Tensor) -> None:
+        """Set the priorities of sampled transitions. Bad input raises, and changes no priority.
+
+        :param indices: The ``indices`` of a batch
+        :param td_errors: Their unweighted errors, of either sign
+        """
+        if isinstance(td_errors, th.Tensor):
+            td_errors = td_errors.numpy(force=True)
+        slots, errors = np.asarray(indices, np.int64).ravel(), np.asarray(td_errors, np.float64).ravel()
+        if len(slots) != len(errors):
+            raise ValueError(f"Got {len(errors)} TD errors for {len(slots)} indices.")
+        priorities, largest = _priorities_from_errors(self.tree.priorities, slots, errors, self.alpha, self.epsilon)
+        self.tree.assign(slots, priorities)
+        self.max_priority = max(self.max_priority, largest)

@@ -1,0 +1,64 @@
+"""Which value each hyperparameter takes: the explicit one, else the environment's, else the default."""
+
+import inspect
+from math import gcd
+from typing import Any
+
+from stable_baselines3 import DQN
+from stable_baselines3.common.vec_env import VecEnv
+
+_NOT_TUNED = {"policy", "env", "stats_window_size", "tensorboard_log", "verbose", "seed", "device", "_init_setup_model"}
+
+DQN_DEFAULTS = {
+    name: parameter.default for name, parameter in inspect.signature(DQN).parameters.items() if name not in _NOT_TUNED
+}
+DEFAULTS = {
+    **DQN_DEFAULTS,
+    "dueling": True,
+    "double_q": True,
+    "prioritized": None,  # true, unless a replay_buffer_class without priorities is given
+    "loss": "huber",
+    "per_alpha": 0.6,
+    "per_beta": 0.4,
+}
+
+
+def env_attribute(env: VecEnv | None, name: str) -> Any:
+    """An attribute of the first environment, also under wrappers, or None."""
+    return env.get_attr(name, [0])[0] if env is not None and env.has_attr(name) else None
+
+
+def resolve(arguments: dict[str, Any], env: VecEnv | None) -> dict[str, Any]:
+    """A value for each key of ``DEFAULTS``.
+
+    :param arguments: The constructor's arguments, in which None means unset
+    :param env: Its ``recommended_hyperparameters``, if it has them, are meant for a single environment
+    """
+    explicit = {name: arguments[name] for name in DEFAULTS if arguments[name] is not None}
+    recommended = env_attribute(env, "recommended_hyperparameters") or {}
+    if unknown := sorted(set(recommended) - set(DEFAULTS)):
+        raise ValueError(f"The environment recommends {unknown}, which are not hyperparameters of D3QNPER.")
+    values = DEFAULTS | recommended | explicit
+    for name in ("policy_kwargs", "replay_buffer_kwargs"):
+        values[name] = {**(recommended.get(name) or {}), **explicit.get(name, {})}
+    if "dueling" not in explicit:
+        values["dueling"] = values["policy_kwargs"].get("dueling", values["dueling"])
+    values["policy_kwargs"].pop("dueling", None)
+    if env is not None and ({"train_freq", "gradient_steps"} & set(recommended)) - set(explicit):
+        values |= _keep_updates_per_transition(values["train_freq"], values["gradient_steps"], env.num_envs, explicit)
+    return values
+
+
+def _keep_updates_per_transition(
+    train_freq: int | tuple[int, str], gradient_steps: int, n_envs: int, explicit: dict[str, Any]
+) -> dict[str, int]:
+    """A step of n environments gives n transitions, so train more often, and then longer."""
+    steps, unit = (train_freq, "step") if isinstance(train_freq, int) else train_freq
+    if unit != "step" or gradient_steps < 0:
+        return {}
+    if "gradient_steps" in explicit:
+        return {"train_freq": max(round(steps / n_envs), 1)}
+    if "train_freq" in explicit:
+        return {"gradient_steps": gradient_steps * n_envs}
+    common = gcd(steps, n_envs)
+    return {"train_freq": steps // common, "gradient_steps": gradient_steps * n_envs // common}

@@ -1,0 +1,77 @@
+"""A sum tree: draws slots in proportion to their priorities, in logarithmic time."""
+
+import numpy as np
+
+from sb3_uwsn.jit import kernel
+
+FANOUT = 8  # the children of a node fill one cache line
+
+
+@kernel
+def _assign(nodes: np.ndarray, starts: np.ndarray, slots: np.ndarray, priorities: np.ndarray) -> None:
+    for i in range(len(slots)):
+        nodes[slots[i]] = priorities[i]
+    parents = slots.copy()
+    for level in range(1, len(starts)):
+        for i in range(len(slots)):
+            parents[i] //= FANOUT
+            first = starts[level - 1] + parents[i] * FANOUT
+            total = 0.0
+            for child in range(FANOUT):
+                total += nodes[first + child]
+            nodes[starts[level] + parents[i]] = total
+
+
+@kernel
+def _find(nodes: np.ndarray, starts: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    remaining = fractions * nodes[starts[-1]]
+    slots = np.zeros(len(fractions), np.int64)
+    # Level by level, and without branches, so that the cache misses of the whole batch overlap.
+    for level in range(len(starts) - 2, -1, -1):
+        for i in range(len(slots)):
+            first = starts[level] + slots[i] * FANOUT
+            chosen, skipped, running = 0, 0.0, 0.0
+            for child in range(FANOUT):
+                # The last non-empty child that starts at or before the mark: rounding cannot reach an empty slot.
+                reached = (running <= remaining[i]) & (nodes[first + child] > 0.0)
+                chosen = child if reached else chosen
+                skipped = running if reached else skipped
+                running += nodes[first + child]
+            slots[i] = slots[i] * FANOUT + chosen
+            remaining[i] -= skipped
+    return slots
+
+
+class SumTree:
+    """Non-negative priorities under a tree of partial sums.
+
+    A parent is always summed afresh from its children, in double precision, so the total never drifts.
+
+    :param capacity: Number of slots. All start empty, with priority 0.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        widths, width = [], capacity
+        while width > 1 or not widths:
+            width = -(-width // FANOUT)
+            widths.append(width * FANOUT)
+        self._starts = np.cumsum([0, *widths])  # of each level in _nodes, from the leaves to the root
+        self._nodes = np.zeros(self._starts[-1] + 1)
+
+    @property
+    def total(self) -> float:
+        return float(self._nodes[-1])
+
+    @property
+    def priorities(self) -> np.ndarray:
+        """The leaves, as a view. Change them with :meth:`assign` only."""
+        return self._nodes[: self.capacity]
+
+    def assign(self, slots: np.ndarray, priorities: np.ndarray) -> None:
+        """Set the priorities of slots, which the caller keeps in range. The last value for a slot wins."""
+        _assign(self._nodes, self._starts, slots, priorities)
+
+    def find(self, fractions: np.ndarray) -> np.ndarray:
+        """The slots at the given fractions, from 0 to 1, of the cumulative priority. Never an empty one."""
+        return _find(self._nodes, self._starts, fractions)
