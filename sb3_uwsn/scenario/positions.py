@@ -1,0 +1,172 @@
+"""Horizontal positions and depths from a table, in degrees or metres, checked against each other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sb3_uwsn.scenario.columns import METRES, RADIANS, Column
+from sb3_uwsn.scenario.geo import Origin, centre, to_local
+from sb3_uwsn.scenario.tables import Table, logger
+
+_SAMPLE = 2_000
+_NO_DEPTH = (-99999, -9999, -999, -999.9, -999.99, 9999, 99999)
+_LENGTHS = METRES | dict.fromkeys(RADIANS, np.nan)
+
+
+@dataclass(frozen=True)
+class Positions:
+    """Two coordinates per row, NaN where it has none: longitude and latitude if ``geographic``, else metres."""
+
+    east: np.ndarray
+    north: np.ndarray
+    columns: tuple[Column, Column]
+    geographic: bool
+
+    @property
+    def known(self) -> np.ndarray:
+        """The rows that have a position."""
+        return np.isfinite(self.east) & np.isfinite(self.north)
+
+    def project(self, rows: np.ndarray, origin: Origin | None = None) -> tuple[np.ndarray, Origin | None]:
+        """Some rows as (n, 2) metres east and north, and the origin: by default their centre, None for metres."""
+        east, north = self.east[rows], self.north[rows]
+        if not self.geographic:
+            return np.column_stack([east, north]), None
+        origin = origin or centre(north, east)
+        return np.column_stack(to_local(north, east, origin)), origin
+
+
+def angle_parts(table: Table) -> list[Column]:
+    """The columns that may hold the minutes, seconds or hemisphere of a latitude or longitude."""
+    return [column for role in ("lat", "lon") for column in _parts(table, role).values()]
+
+
+def read_positions(table: Table, positive_west: bool | None) -> Positions:
+    """The positions of a table's rows. Where it has both kinds, they must agree, and the degrees are used."""
+    lat, lon, x, y = (table.find(role) for role in ("lat", "lon", "x", "y"))
+    metres = Positions(table.numbers(x, _LENGTHS), table.numbers(y, _LENGTHS), (x, y), False) if x and y else None
+    wants_metres = (table.named.get("x") or table.named.get("y")) and not table.named.keys() & {"lat", "lon"}
+    if lat and lon and not (metres and wants_metres):
+        return _read_degrees(table, lat, lon, positive_west, metres)
+    if metres is None:
+        raise table.missing_error("the positions", "lat: ..., lon: ...} or {x: ..., y: ...")
+    if not wants_metres and _looks_like_degrees(metres):
+        east, north = (column.label for column in metres.columns)
+        raise table.error(
+            f"{east!r} and {north!r} look like degrees; set columns: {{lon: {east}, lat: {north}}},"
+            f" or {{x: {east}, y: {north}}} if they are metres"
+        )
+    return metres
+
+
+def read_depths(table: Table, column: Column) -> np.ndarray:
+    """Depths in metres, positive down, NaN where missing. A mostly negative column holds heights."""
+    depths = table.numbers(column, METRES)
+    depths[np.isin(np.round(depths / (column.factor(METRES) or 1.0), 6), _NO_DEPTH)] = np.nan
+    return 0.0 - depths if (depths < 0).sum() > (depths > 0).sum() else depths
+
+
+def _looks_like_degrees(metres: Positions) -> bool:
+    x, y = metres.east[metres.known], metres.north[metres.known]
+    if len(x) < 2 or any(column.factor(METRES) for column in metres.columns):
+        return False
+    spread = max(np.ptp(np.percentile(values, [5, 95])) for values in (x, y))
+    in_range = np.median(np.abs(x)) <= 360 and np.median(np.abs(y)) <= 90
+    return bool(in_range and 0 < spread < 2 and (y % 1).any())
+
+
+def _parts(table: Table, role: str) -> dict[str, Column]:
+    names = {
+        "minutes": {"min", "minutes"},
+        "seconds": {"sec", "seconds"},
+        "hemisphere": {"dir", "direction", "hem", "hemisphere", "ns", "ew"},
+    }
+    parts = {}
+    for column in table.columns:
+        words = set(column.words)
+        if "".join(column.words) == {"lat": "ns", "lon": "ew"}[role]:
+            parts["hemisphere"] = column
+        elif words.intersection(table.roles[role].words.split()):
+            parts |= {part: column for part, marks in names.items() if words & marks}
+    return parts
+
+
+def _read_angle(table: Table, role: str, column: Column) -> tuple[np.ndarray, bool]:
+    """Signed degrees, and whether the file states the hemisphere, in the cells, a column or the header."""
+    values, stated = table.degrees(column)
+    if column.factor(RADIANS) == 1.0:
+        values = np.degrees(values)
+    parts = _parts(table, role)
+    if not (values % 1 > 0).any():
+        for part, share in (("minutes", 60), ("seconds", 3600)):
+            if part in parts and parts[part] != column:
+                values = values + np.copysign(np.nan_to_num(table.numbers(parts[part])) / share, values)
+    negative = ("s", "south") if role == "lat" else ("w", "west")
+    if "hemisphere" in parts:
+        codes, letters = table.names(parts["hemisphere"])
+        flipped = np.array([*(letter.lower() in negative for letter in letters), False])[codes]
+        return np.where(flipped, -np.abs(values), values), stated or bool(letters)
+    if not stated and set(column.words).intersection(negative) and (values > 0).sum() >= (values < 0).sum():
+        return -values, True
+    return values, stated
+
+
+def _read_degrees(
+    table: Table, lat_column: Column, lon_column: Column, positive_west: bool | None, metres: Positions | None
+) -> Positions:
+    lat, _ = _read_angle(table, "lat", lat_column)
+    lon, stated = _read_angle(table, "lon", lon_column)
+    # AIS writes 91 and 181 for "no position", but 181 is a real longitude in a file that counts from 0 to 360.
+    unavailable = (lat == 91) | ((lon == 181) & ~((lon > 180) & (lon != 181) & (lon <= 360)).any())
+    for column, outside in ((lat_column, np.abs(lat) > 90), (lon_column, np.abs(lon) > 360)):
+        if 2 * (outside & ~unavailable).sum() > (np.isfinite(lat) & ~unavailable).sum():
+            problem = "is out of range for degrees; name the right ones with columns: {lat: ..., lon: ...}"
+            raise table.cell_error(column, outside & ~unavailable, problem)
+        unavailable |= outside
+    zero = (lat == 0) & (lon == 0)
+    if zero.any() and not (~zero & (np.hypot(lat, lon) < 1)).any():
+        unavailable |= zero
+    lat[unavailable] = np.nan
+    degrees = Positions(-lon if positive_west and not stated else lon, lat, (lon_column, lat_column), True)
+    if metres is None or _looks_like_degrees(metres):
+        return degrees
+    return _reconcile(table, degrees, metres, may_flip=positive_west is None and not stated)
+
+
+def _reconcile(table: Table, degrees: Positions, metres: Positions, may_flip: bool) -> Positions:
+    """The degrees, with the sign of longitude that the projected columns bear out."""
+    rows = np.flatnonzero(degrees.known & metres.known)
+    rows = rows[:: max(1, len(rows) // _SAMPLE)]
+    if len(rows) < 2:
+        return degrees
+    local, grid = degrees.project(rows)[0] @ [1, 1j], metres.project(rows)[0] @ [1, 1j]
+    if len(rows) > 100:  # Tracks, where a few wild fixes are to be expected.
+        near = np.abs(local) <= np.percentile(np.abs(local), 90)
+        rows, local, grid = rows[near], local[near], grid[near]
+    (off, turn), (mirror_off, mirror_turn) = _misfit(local, grid), _misfit(-local.conj(), grid)
+    tolerance = max(25.0, 0.03 * np.abs(local - local.mean()).max())
+    fits, mirror_fits = off.max() <= tolerance, mirror_off.max() <= tolerance
+    # A straight line of points fits its mirror image too, but only after a turn that no map grid has.
+    mirrored = mirror_fits and mirror_turn < 10 and (not fits or (turn > 20 and np.abs(local).max() > tolerance))
+    if fits and not mirrored:
+        return degrees
+    lon, lat, x, y = (column.label for column in degrees.columns + metres.columns)
+    if mirrored and may_flip:
+        message = "%s: read %r as positive west, since it would otherwise mirror %r and %r"
+        logger.warning(message, table.source.path, lon, x, y)
+        return Positions(-degrees.east, degrees.north, degrees.columns, True)
+    line = table.frame.index[rows[off.argmax()]]
+    how = (
+        "are mirror images; check positive_west, or" if mirror_fits else f"differ by {off.max():,.0f} m on line {line};"
+    )
+    raise table.error(
+        f"{lat!r}/{lon!r} and {x!r}/{y!r} {how} set columns: {{x: {x}, y: {y}}} to use the metres"
+        " or columns: {x: null} to use the degrees"
+    )
+
+
+def _misfit(local: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each point's distance after the best shift, turn and scaling of complex points, and that turn in degrees."""
+    local, grid = local - local.mean(), grid - grid.mean()
+    factor = np.vdot(grid, local) / max(np.vdot(grid, grid).real, 1e-12)
+    return np.abs(local - factor * grid), abs(float(np.angle(factor, deg=True)))

@@ -1,0 +1,165 @@
+"""Target tracks from an AIS download or a plain table of time, x and y."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any, overload
+
+import numpy as np
+
+from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.scenario.cleaning import Fixes, find_breaks, find_moored, find_wild, runs
+from sb3_uwsn.scenario.columns import TRACK_ROLES, Column
+from sb3_uwsn.scenario.geo import Origin
+from sb3_uwsn.scenario.positions import angle_parts, read_depths, read_positions
+from sb3_uwsn.scenario.sources import TracksFile
+from sb3_uwsn.scenario.tables import Table
+from sb3_uwsn.scenario.times import read_times
+
+MAX_ROWS = 50_000_000
+
+_AIS_MIN_SPEED, _MIN_SPEED = 0.25, 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """One unbroken stretch of a target's travel, of two fixes or more."""
+
+    name: str
+    """The target. All pieces of one target share it."""
+    times: np.ndarray
+    """(m,) increasing seconds. Dates count from the file's earliest; plain numbers keep their zero."""
+    positions: np.ndarray
+    """(m, 2) east and north in metres, or (m, 3) with the depth if the file has one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks(Sequence[Track]):
+    """The tracks of a file, ordered by name and then by time."""
+
+    tracks: tuple[Track, ...] = field(repr=False)
+    origin: Origin | None = None
+    """Latitude and longitude of the local frame, or None for a file in metres."""
+    dropped: dict[str, int] = field(default_factory=dict)
+    """The number of dropped rows, by reason."""
+
+    @overload
+    def __getitem__(self, index: int) -> Track: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Track]: ...
+    def __getitem__(self, index: int | slice) -> Track | Sequence[Track]:
+        return self.tracks[index]
+
+    def __len__(self) -> int:
+        return len(self.tracks)
+
+
+def read_tracks(path: str | PathLike[str] | TracksFile, origin: Origin | None = None, **options: Any) -> Tracks:
+    """Read tracks, split at gaps and without wild fixes and moored spells.
+
+    :param path: A table with one fix per row, or a :class:`TracksFile`.
+    :param origin: Latitude and longitude of the frame to project into, such as a layout's. By default the median of
+        the fixes. A file in metres keeps its coordinates, and its tracks have no origin.
+    :param options: Any setting of :class:`TracksFile`, such as ``where={"MMSI": 235013375}``.
+    :raises ScenarioError: If the file is unreadable or ambiguous, or no target in it moves.
+    """
+    if origin is not None and not (np.shape(origin) == (2,) and abs(origin[0]) <= 90 and abs(origin[1]) <= 360):
+        raise ScenarioError(f"origin should be a latitude and a longitude in degrees, got {origin!r}")
+    source = TracksFile.of(path, **options)
+    table = Table(source, TRACK_ROLES, MAX_ROWS)
+    table.load(angle_parts(table), names=table.candidates("name"))
+    positions = read_positions(table, source.positive_west)
+    times = read_times(table, source.time_unit, intervals_only=True)
+    if times is None:
+        raise table.missing_error("the time", "time: ...")
+    name_column = _find_name_column(table)
+    targets, names = _read_targets(table, name_column)
+
+    usable = np.ones(len(targets), bool)
+    for what, known in (("position", positions.known), ("time", np.isfinite(times.seconds)), ("name", targets >= 0)):
+        table.drop(usable & ~known, f"without a {what}")
+        usable &= known
+    if not usable.any():
+        raise table.error(f"has no usable fix (dropped {table.summary()})")
+    seconds, rows = times.from_start()[0], np.flatnonzero(usable)
+    rows = rows[np.argsort(seconds[rows], kind="stable")]
+    rows = rows[np.argsort(targets[rows], kind="stable")]
+    flat, origin = positions.project(rows, None if origin is None else (float(origin[0]), float(origin[1])))
+    fixes = Fixes(targets[rows], seconds[rows], flat.view(complex)[:, 0], rows)
+
+    fixes, breaks = _clean(table, source, fixes, name_column)
+    places = np.column_stack([fixes.points.real, fixes.points.imag])
+    if depth_column := table.find("depth"):
+        places = _add_depths(places, fixes, read_depths(table, depth_column)[fixes.rows])
+    tracks = tuple(
+        Track(names[fixes.targets[start]], fixes.times[start : start + length], places[start : start + length])
+        for start, length in zip(*runs(breaks), strict=True)
+    )
+    return Tracks(tracks, origin, table.report())
+
+
+def _find_name_column(table: Table) -> Column | None:
+    column = table.find("name")
+    is_row_number = column and column.words == ("id",) and "name" not in table.named and table.cells(column).is_unique
+    return None if is_row_number else column
+
+
+def _read_targets(table: Table, column: Column | None) -> tuple[np.ndarray, list[str]]:
+    """Each row's index into the sorted names, -1 if it has none."""
+    if column is None:
+        return np.zeros(len(table.frame), np.int16), ["1"]
+    codes, names = table.names(column)
+    ranks = np.append(np.argsort(np.argsort(np.array(names, object))), -1)
+    return ranks.astype(np.min_scalar_type(-len(ranks)))[codes], sorted(names)  # Small integers sort fastest.
+
+
+def _clean(table: Table, source: TracksFile, fixes: Fixes, name_column: Column | None) -> tuple[Fixes, np.ndarray]:
+    """The fixes worth keeping, and a mask of those that start a track."""
+    repeated = ~fixes.first & (fixes.intervals == 0)
+    if name_column is None and "name" not in table.named:
+        _check_one_target(table, fixes)
+    table.drop(repeated, "repeated")
+    fixes = fixes[~repeated]
+    wild = find_wild(fixes, source.max_speed)
+    table.drop(wild, "wild")
+    fixes = fixes[~wild]
+
+    breaks = find_breaks(fixes, source.max_gap, source.max_speed)
+    is_ais = any("mmsi" in column.words for column in table.columns)
+    min_speed = source.min_speed if source.min_speed is not None else _AIS_MIN_SPEED if is_ais else _MIN_SPEED
+    moored = find_moored(fixes, breaks, min_speed)
+    breaks |= np.diff(moored, prepend=False)
+    isolated = breaks & np.append(breaks[1:], True) & ~moored
+    table.drop(moored, "moored")
+    table.drop(isolated, "isolated")
+    keep = ~(moored | isolated)
+    if not keep.any():
+        raise table.error(
+            f"has no moving target (dropped {table.summary()}); check min_speed, max_speed, max_gap and time_unit"
+        )
+    return fixes[keep], breaks[keep]
+
+
+def _check_one_target(table: Table, fixes: Fixes) -> None:
+    """Refuse a nameless file whose fixes keep hopping between places, as those of several targets do."""
+    points = fixes.points
+    twice = (fixes.intervals == 0) & (fixes.steps > 0)
+    # One target ends up further away after many fixes than after one. Interleaved ones come back.
+    lags = range(2, min(len(points) // 3, 30))
+    hops = any(
+        3 * np.median(np.abs(points[lag:][:999] - points[:-lag][:999])) < np.median(fixes.steps[1:1000]) for lag in lags
+    )
+    if twice.mean() > 0.25 or (hops and np.median(fixes.steps[1:1000]) > 50):
+        raise table.error(
+            "seems to hold several targets; name the column that tells them apart with columns: {name: ...},"
+            " or set columns: {name: null} if there is one target"
+        )
+
+
+def _add_depths(places: np.ndarray, fixes: Fixes, depths: np.ndarray) -> np.ndarray:
+    """Missing depths are interpolated in time, or 0 for a target that has none."""
+    for start, length in zip(*runs(fixes.first), strict=True):
+        times, own = fixes.times[start : start + length], depths[start : start + length]
+        known = np.isfinite(own)
+        own[:] = np.interp(times, times[known], own[known]) if known.any() else 0.0
+    return np.column_stack([places, depths])
