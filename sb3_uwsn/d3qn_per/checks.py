@@ -3,6 +3,7 @@
 from typing import Any
 
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
+from stable_baselines3.common.vec_env import VecFrameStack, is_vecenv_wrapped
 
 from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuffer
 
@@ -30,6 +31,8 @@ def check_training(model: Any, reads_masks: bool) -> None:
             "The valid actions are read from the observation, which VecNormalize would rescale. "
             "Use VecNormalize(env, norm_obs=False)."
         )
+    if model.policy.observed_mask is not None and is_vecenv_wrapped(model.env, VecFrameStack):
+        raise ValueError("The valid actions are read from the observation, which VecFrameStack would shift. Remove it.")
     if reads_masks and not isinstance(model.replay_buffer, UniformReplayBuffer):
         raise ValueError(
             f"The environment has action masks, which {type(model.replay_buffer).__name__} cannot store, so the "

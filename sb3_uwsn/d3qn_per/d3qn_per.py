@@ -20,9 +20,10 @@ from torch.nn import functional as F
 
 from sb3_uwsn.d3qn_per import checks
 from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuffer
+from sb3_uwsn.d3qn_per.dueling import action_values, best_actions, best_valid
 from sb3_uwsn.d3qn_per.hyperparameters import DEFAULTS, DQN_DEFAULTS, env_attribute, resolve
 from sb3_uwsn.d3qn_per.masks import MASK_METHOD, FinalActionMask, current_masks, next_masks
-from sb3_uwsn.d3qn_per.policies import CnnPolicy, D3QNPolicy, MlpPolicy, MultiInputPolicy, best_valid
+from sb3_uwsn.d3qn_per.policies import CnnPolicy, D3QNPolicy, MlpPolicy, MultiInputPolicy
 from sb3_uwsn.d3qn_per.storage import PathOrFile, describe, open_for_saving, read_description, write_archive
 
 LOSSES = {"huber": F.smooth_l1_loss, "mse": F.mse_loss}
@@ -247,11 +248,11 @@ class D3QNPER(DQN):
         for _ in range(gradient_steps):
             batch = buffer.sample(batch_size, env=self._vec_normalize_env)
             targets = self._targets(batch)
-            q_values = self.q_net(batch.observations).gather(1, batch.actions.long())
+            q_values = action_values(self.q_net, batch.observations, batch.actions.view(-1).long())
             if has_priorities:
                 buffer.update_priorities(batch.indices, q_values.detach() - targets)
-            losses = LOSSES[self.loss](q_values, targets, reduction="none")
-            loss = (losses * getattr(batch, "weights", 1.0)).mean()
+            weights = batch.weights.view(-1) if hasattr(batch, "weights") else th.ones_like(targets)
+            loss = LOSSES[self.loss](q_values, targets, reduction="none").dot(weights / len(targets))
             self._descend(loss)
             total_loss += loss.item()
 
@@ -260,14 +261,17 @@ class D3QNPER(DQN):
         self.logger.record("train/loss", total_loss / max(gradient_steps, 1))
 
     def _targets(self, batch: Any) -> th.Tensor:
-        """``r + discount * Q_target(s', a')`` as a column, where a' is the best valid action."""
+        """``r + discount * Q_target(s', a')`` for each transition, where a' is the best valid action."""
         with th.no_grad():
             next_obs = batch.next_observations
             valid = self.policy.valid_actions(next_obs, getattr(batch, "next_action_masks", None))
-            next_q_values = self.q_net_target(next_obs)
-            best = best_valid(self.q_net(next_obs) if self.double_q else next_q_values, valid)
+            if self.double_q:
+                next_values = action_values(self.q_net_target, next_obs, best_actions(self.q_net, next_obs, valid))
+            else:
+                q_values = self.q_net_target(next_obs)
+                next_values = q_values.gather(1, best_valid(q_values, valid)[:, None])
             discounts = self.gamma if batch.discounts is None else batch.discounts
-            return batch.rewards + (1 - batch.dones) * discounts * next_q_values.gather(1, best[:, None])
+            return th.addcmul(batch.rewards, (1 - batch.dones) * discounts, next_values.view(-1, 1)).view(-1)
 
     def _descend(self, loss: th.Tensor) -> None:
         """One optimizer step, with the gradient's norm clipped."""

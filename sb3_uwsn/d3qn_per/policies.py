@@ -1,4 +1,4 @@
-"""Dueling Q-networks, and policies that choose among valid actions only."""
+"""Policies that choose among valid actions only."""
 
 from functools import cached_property
 from typing import Any
@@ -11,9 +11,10 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
+from sb3_uwsn.d3qn_per.dueling import DuelingQNetwork, best_actions
 from sb3_uwsn.d3qn_per.masks import as_masks
 from sb3_uwsn.d3qn_per.subset_network import SubsetMask, SubsetQNetwork
-from sb3_uwsn.subsets import SubsetSpace
+from sb3_uwsn.subsets import ItemLayout, SubsetSpace
 
 # Parts that a stored description can name. None of them behaves differently in training and in evaluation.
 EXTRACTORS = (FlattenExtractor, NatureCNN, CombinedExtractor)
@@ -24,20 +25,17 @@ ACTIVATIONS = (
 _LAYERS = (nn.Linear, nn.Conv2d, nn.LayerNorm, nn.Flatten, nn.Sequential, nn.ModuleDict, nn.ModuleList, QNetwork)
 
 
-class DuelingHead(nn.Linear):
-    """``Q(s, a) = V(s) + A(s, a) - mean over actions of A(s, .)``. One layer gives the advantages, then the value."""
-
-    def __init__(self, n_features: int, n_actions: int) -> None:
-        super().__init__(n_features, n_actions + 1)
-
-    def forward(self, features: th.Tensor) -> th.Tensor:
-        advantages, value = super().forward(features).split([self.out_features - 1, 1], dim=1)
-        return advantages + (value - advantages.mean(dim=1, keepdim=True))
-
-
-def best_valid(q_values: th.Tensor, masks: th.Tensor | None) -> th.Tensor:
-    """The valid action (batch,) of highest value in each row."""
-    return (q_values if masks is None else th.where(masks, q_values, -th.inf)).argmax(dim=1)
+def _check_layout(actions: SubsetSpace, observations: spaces.Space) -> None:
+    layout, shape = actions.layout, observations.shape or ()
+    if isinstance(layout, ItemLayout):
+        fits = shape == (actions.n_items * layout.row_size + layout.context_size,)
+    else:
+        fits = layout is None or (len(shape) == 1 and shape[0] >= actions.n)
+    if not fits:
+        raise ValueError(
+            f"Observations of shape {observations.shape} do not have the layout from which the action space reads "
+            "its valid actions. Remove any wrapper that reshapes or stacks them."
+        )
 
 
 class D3QNPolicy(DQNPolicy):
@@ -49,6 +47,7 @@ class D3QNPolicy(DQNPolicy):
     """
 
     action_space: spaces.Discrete
+    _on_device: th.Tensor
 
     def __init__(self, *args: Any, dueling: bool = True, shared_weights: bool = True, **kwargs: Any) -> None:
         self.dueling = dueling
@@ -56,7 +55,10 @@ class D3QNPolicy(DQNPolicy):
         super().__init__(*args, **kwargs)
 
     def _build(self, lr_schedule: Schedule) -> None:
+        self.register_buffer("_on_device", th.empty(0), persistent=False)
         space = self.action_space
+        if isinstance(space, SubsetSpace):
+            _check_layout(space, self.observation_space)
         self.shared_weights = (
             self.shared_weights
             and isinstance(space, SubsetSpace)
@@ -69,7 +71,7 @@ class D3QNPolicy(DQNPolicy):
         self.q_net_target.load_state_dict(self.q_net.state_dict())
         self.q_net_target.eval()
         self._initial_learning_rate = lr_schedule(1)
-        modeless = (*EXTRACTORS, *ACTIVATIONS, *_LAYERS, DuelingHead)
+        modeless = (*EXTRACTORS, *ACTIVATIONS, *_LAYERS, DuelingQNetwork)
         self.has_training_mode = any(
             type(module) not in modeless and type(module).__module__ != SubsetQNetwork.__module__
             for module in self.q_net.modules()
@@ -86,10 +88,21 @@ class D3QNPolicy(DQNPolicy):
     def make_q_net(self) -> Any:
         if self.shared_weights and isinstance(self.action_space, SubsetSpace):
             return SubsetQNetwork(self.action_space, self.net_arch, self.activation_fn, self.dueling)
-        network = super().make_q_net()
         if self.dueling:
-            network.q_net[-1] = DuelingHead(network.q_net[-1].in_features, int(self.action_space.n))
-        return network
+            return DuelingQNetwork(**self._update_features_extractor(self.net_args))
+        return super().make_q_net()
+
+    @property
+    def device(self) -> th.device:
+        return self._on_device.device  # SB3 searches the modules for a parameter, at every prediction
+
+    def obs_to_tensor(self, observation: np.ndarray | dict[str, np.ndarray]) -> tuple[PyTorchObs, bool]:
+        # An array of exactly the space's shape needs none of SB3's costly checks and conversions.
+        shape = self.observation_space.shape
+        if isinstance(observation, np.ndarray) and shape and shape in (observation.shape, observation.shape[1:]):
+            batched = observation.ndim > len(shape)
+            return th.from_numpy(np.array(observation, order="C", ndmin=len(shape) + 1)).to(self.device), batched
+        return super().obs_to_tensor(observation)
 
     def set_training_mode(self, mode: bool) -> None:
         # Visiting every module twice a step is costly, and only layers such as dropout need it.
@@ -106,7 +119,7 @@ class D3QNPolicy(DQNPolicy):
         return observed if action_masks is None else observed & action_masks
 
     def _predict(self, obs: PyTorchObs, deterministic: bool = True) -> th.Tensor:
-        return best_valid(self.q_net(obs), self.valid_actions(obs))
+        return best_actions(self.q_net, obs, self.valid_actions(obs))
 
     def predict(
         self,
@@ -131,11 +144,11 @@ class D3QNPolicy(DQNPolicy):
         self.set_training_mode(False)
         obs, batched = self.obs_to_tensor(observation)
         some_obs = next(iter(obs.values())) if isinstance(obs, dict) else obs
-        n_rows, n_actions = len(some_obs), int(self.action_space.n)
+        n_rows, n_actions = some_obs.shape[0], int(self.action_space.n)
         if self.observed_mask is not None:
             obs = some_obs.float()
 
-        with th.inference_mode():
+        with th.no_grad():
             if action_masks is None:
                 valid = self.valid_actions(obs)
             else:
@@ -146,7 +159,7 @@ class D3QNPolicy(DQNPolicy):
             rate = 0.0 if deterministic else exploration_rate
             explorers = (np.random.random(n_rows) < rate).nonzero()[0] if rate else ()
             if len(explorers) < n_rows:
-                actions = best_valid(self.q_net(obs), valid).numpy(force=True)
+                actions = best_actions(self.q_net, obs, valid).numpy(force=True)
             else:
                 actions = np.empty(n_rows, np.int64)
             if len(explorers) and valid is None:
