@@ -16,6 +16,7 @@ from sb3_uwsn.d3qn_per.sum_tree import SumTree
 from sb3_uwsn.jit import kernel
 
 FORMAT_VERSION = 1
+_CPU = th.device("cpu")
 
 
 class ReplaySamples(NamedTuple):
@@ -71,7 +72,7 @@ def _outcomes(
 
 
 def _take(array: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    return array.reshape(-1, *array.shape[2:]).take(slots, axis=0)
+    return array.reshape((-1, *array.shape[2:])).take(slots, 0)
 
 
 def _require_finite(name: str, values: Any) -> None:
@@ -235,8 +236,7 @@ class UniformReplayBuffer(ReplayBuffer):
         return self._tensor(self._normalize_obs(_take(stored, slots), env))
 
     def _tensor(self, array: Any) -> th.Tensor:
-        tensor = th.from_numpy(array)
-        return tensor if tensor.device == self.device else tensor.to(self.device)
+        return th.from_numpy(array) if self.device == _CPU else th.as_tensor(array, device=self.device)
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
@@ -23,6 +22,7 @@ from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuff
 from sb3_uwsn.d3qn_per.dueling import action_values, best_actions, best_valid
 from sb3_uwsn.d3qn_per.hyperparameters import DEFAULTS, DQN_DEFAULTS, env_attribute, resolve
 from sb3_uwsn.d3qn_per.masks import MASK_METHOD, FinalActionMask, current_masks, next_masks
+from sb3_uwsn.d3qn_per.optimizer import descend
 from sb3_uwsn.d3qn_per.policies import CnnPolicy, D3QNPolicy, MlpPolicy, MultiInputPolicy
 from sb3_uwsn.d3qn_per.storage import PathOrFile, describe, open_for_saving, read_description, write_archive
 
@@ -253,7 +253,7 @@ class D3QNPER(DQN):
                 buffer.update_priorities(batch.indices, q_values.detach() - targets)
             weights = batch.weights.view(-1) if hasattr(batch, "weights") else th.ones_like(targets)
             loss = LOSSES[self.loss](q_values, targets, reduction="none").dot(weights / len(targets))
-            self._descend(loss)
+            descend(self.policy.optimizer, loss, self.max_grad_norm)
             total_loss += loss.item()
 
         self._n_updates += gradient_steps
@@ -272,24 +272,6 @@ class D3QNPER(DQN):
                 next_values = q_values.gather(1, best_valid(q_values, valid)[:, None])
             discounts = self.gamma if batch.discounts is None else batch.discounts
             return th.addcmul(batch.rewards, (1 - batch.dones) * discounts, next_values.view(-1, 1)).view(-1)
-
-    def _descend(self, loss: th.Tensor) -> None:
-        """One optimizer step, with the gradient's norm clipped."""
-        optimizer = self.policy.optimizer
-        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-        for parameter in parameters:
-            parameter.grad = None
-        loss.backward()
-        gradient = th.cat([parameter.grad.reshape(-1) for parameter in parameters if parameter.grad is not None])
-        norm = math.sqrt(gradient.dot(gradient).item())
-        if not math.isfinite(norm):
-            raise ValueError(
-                "The gradient is not finite, so training stopped before the weights changed. Check the rewards and "
-                "observations, or lower the learning rate."
-            )
-        if norm > self.max_grad_norm:
-            th.nn.utils.clip_grads_with_norm_(parameters, self.max_grad_norm, th.tensor(norm))
-        optimizer.step()
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_reads_masks", "_last_masks"]

@@ -13,6 +13,7 @@ from torch import nn
 
 from sb3_uwsn.d3qn_per.dueling import DuelingQNetwork, best_actions
 from sb3_uwsn.d3qn_per.masks import as_masks
+from sb3_uwsn.d3qn_per.optimizer import FusedAdam
 from sb3_uwsn.d3qn_per.subset_network import SubsetMask, SubsetQNetwork
 from sb3_uwsn.subsets import ItemLayout, SubsetSpace
 
@@ -80,10 +81,10 @@ class D3QNPolicy(DQNPolicy):
     @cached_property
     def optimizer(self) -> th.optim.Optimizer:  # type: ignore[override]
         """Made on first use: a policy that only predicts is spared PyTorch's slow import of its compiler."""
-        options = dict(self.optimizer_kwargs)
-        if self.optimizer_class in (th.optim.Adam, th.optim.AdamW) and not {"foreach", "differentiable"} & set(options):
-            options.setdefault("fused", True)
-        return self.optimizer_class(self.q_net.parameters(), **{"lr": self._initial_learning_rate, **options})
+        options: dict[str, Any] = {"lr": self._initial_learning_rate, **self.optimizer_kwargs}
+        if self.optimizer_class is th.optim.Adam and not {"fused", "foreach", "differentiable"} & set(options):
+            return FusedAdam(self.q_net.parameters(), **options)
+        return self.optimizer_class(self.q_net.parameters(), **options)
 
     def make_q_net(self) -> Any:
         if self.shared_weights and isinstance(self.action_space, SubsetSpace):

@@ -26,17 +26,20 @@ def _assign(nodes: np.ndarray, starts: np.ndarray, slots: np.ndarray, priorities
 def _find(nodes: np.ndarray, starts: np.ndarray, fractions: np.ndarray) -> np.ndarray:
     remaining = fractions * nodes[starts[-1]]
     slots = np.zeros(len(fractions), np.int64)
-    # Level by level, and without branches, so that the cache misses of the whole batch overlap.
+    children = np.empty((FANOUT, len(slots)))
     for level in range(len(starts) - 2, -1, -1):
+        # Fetch for the whole batch first, so that its cache misses overlap.
+        for child in range(FANOUT):
+            for i in range(len(slots)):
+                children[child, i] = nodes[np.uint64(starts[level] + slots[i] * FANOUT + child)]
         for i in range(len(slots)):
-            first = starts[level] + slots[i] * FANOUT
             chosen, skipped, running = 0, 0.0, 0.0
             for child in range(FANOUT):
                 # The last non-empty child that starts at or before the mark: rounding cannot reach an empty slot.
-                reached = (running <= remaining[i]) & (nodes[first + child] > 0.0)
+                reached = (running <= remaining[i]) & (children[child, i] > 0.0)
                 chosen = child if reached else chosen
                 skipped = running if reached else skipped
-                running += nodes[first + child]
+                running += children[child, i]
             slots[i] = slots[i] * FANOUT + chosen
             remaining[i] -= skipped
     return slots
