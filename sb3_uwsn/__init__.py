@@ -5,20 +5,73 @@ starts quickly.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+if TYPE_CHECKING:
+    from sb3_uwsn.d3qn_per import D3QNPER, PrioritizedReplayBuffer
+    from sb3_uwsn.envs.batched import make_batched_env
+    from sb3_uwsn.evaluation import compare
+    from sb3_uwsn.live import OnlineTracker
+    from sb3_uwsn.network.state import NetworkState
+    from sb3_uwsn.scenario.base import ScenarioError
+    from sb3_uwsn.scenario.bearings import read_bearings
+    from sb3_uwsn.scenario.layouts import read_layout
+    from sb3_uwsn.scenario.settings import Scenario
+    from sb3_uwsn.scenario.tracks import read_tracks
+    from sb3_uwsn.schedulers import Scheduler, make_scheduler
 
 __version__ = "0.1.0"
 
+__all__ = [
+    "D3QNPER",
+    "NetworkState",
+    "OnlineTracker",
+    "PrioritizedReplayBuffer",
+    "Scenario",
+    "ScenarioError",
+    "Scheduler",
+    "compare",
+    "make_batched_env",
+    "make_scheduler",
+    "read_bearings",
+    "read_layout",
+    "read_tracks",
+]
+
 _HOMES = {
     "D3QNPER": "d3qn_per",
+    "NetworkState": "network.state",
+    "OnlineTracker": "live",
     "PrioritizedReplayBuffer": "d3qn_per",
+    "Scenario": "scenario.settings",
+    "ScenarioError": "scenario.base",
+    "Scheduler": "schedulers",
+    "compare": "evaluation",
+    "make_batched_env": "envs.batched",
+    "make_scheduler": "schedulers",
     "read_bearings": "scenario.bearings",
     "read_layout": "scenario.layouts",
     "read_tracks": "scenario.tracks",
 }
+
+ENV_IDS = ("UWSNTrack-v0", "UWSNTrackPaper-v0", "UWSNLifetime-v0", "UWSNFaulty-v0")
+
+for _env_id in ENV_IDS:
+    gymnasium.register(
+        _env_id,
+        entry_point="sb3_uwsn.envs.single:UWSNEnv",
+        vector_entry_point="sb3_uwsn.envs.vector:UWSNVectorEnv",
+        kwargs={"env_id": _env_id},
+    )
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

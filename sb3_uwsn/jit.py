@@ -13,9 +13,14 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.extending import intrinsic, register_jitable
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+Record = Any
+"""One element of an array whose type :func:`record` made."""
 
 _PACKAGE = Path(__file__).parent
 
@@ -36,16 +41,42 @@ def source_digest(file: Path) -> str:
     return hashlib.sha256(source + imported.encode()).hexdigest()[:16]
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def kernel(function: Function) -> Function:
+    """Compile a function on its first call. It releases the GIL, and division by zero follows NumPy."""
     chosen = numba.config.CACHE_DIR
     root = Path(chosen) if chosen else user_cache_path()
     numba.config.CACHE_DIR = str(root / _PACKAGE.name / source_digest(Path(function.__code__.co_filename)))
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
     finally:
         numba.config.CACHE_DIR = chosen
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function on its first call. It releases the GIL, and division by zero follows NumPy."""
-    return _compile(function)
+def inner(function: Function) -> Function:
+    """A function that kernels may call, compiled as part of them. Called from Python, it runs as written."""
+    return cast(Function, register_jitable(error_model="numpy", no_cfunc_wrapper=True, forceinline=True)(function))
+
+
+def inlined(function: Function) -> Function:
+    """An :func:`inner` function that is copied into its callers, as one that returns a tuple of records must be."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
+@intrinsic
+def borrow(typing_context: Any, array: Any) -> Any:
+    """In a kernel, a view that takes no part in reference counting. The caller must keep the array alive.
+
+    Numba counts references atomically each time that it passes an array on, which costs more than small kernels do.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        view.meminfo, view.parent = view.meminfo.type(None), view.parent.type(None)
+        return view._getvalue()
+
+    return array(array), generate
+
+
+def record(**fields: Any) -> np.dtype:
+    """The type of a record with named fields, which kernels read as attributes."""
+    return np.dtype(list(fields.items()), align=True)

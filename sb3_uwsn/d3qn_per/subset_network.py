@@ -66,9 +66,7 @@ class SubsetQNetwork(nn.Module):
 
     incidence: th.Tensor
 
-    def __init__(
-        self, space: SubsetSpace, net_arch: list[int], activation_fn: type[nn.Module], dueling: bool
-    ) -> None:
+    def __init__(self, space: SubsetSpace, net_arch: list[int], activation_fn: type[nn.Module], dueling: bool) -> None:
         super().__init__()
         if not isinstance(space.layout, ItemLayout):
             raise ValueError("shared weights need an action space with an ItemLayout")

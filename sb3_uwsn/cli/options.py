@@ -1,0 +1,46 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from sb3_uwsn.scenario.settings import Scenario
+
+EnvId = Annotated[str, typer.Option("--env", help="The environment id, whose preset the scenario overrides.")]
+ScenarioFile = Annotated[
+    Path | None, typer.Option("--scenario", help="A scenario's YAML file, or the name of a shipped example.")
+]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting, as in sensor.range=500.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
+
+
+def parse_changes(changes: list[str] | None) -> dict[str, Any]:
+    """Nested settings from texts of the form ``group.key=value``, whose values are YAML."""
+    import yaml
+
+    settings: dict[str, Any] = {}
+    for change in changes or ():
+        path, equals, text = change.partition("=")
+        *groups, key = path.strip().split(".")
+        try:
+            value, group = yaml.safe_load(text), settings
+        except yaml.YAMLError:
+            equals = ""
+        if not equals:
+            raise ValueError(f"--set {change}: expected KEY=VALUE, as in sensor.range=500 or target.speed=[2,4]")
+        for name in groups:
+            if not isinstance(group := group.setdefault(name, {}), dict):
+                raise ValueError(f"--set {change}: {name} was already given as a whole")
+        group[key] = value
+    return settings
+
+
+def load_scenario(env_id: str, file: Path | None, changes: list[str] | None) -> "Scenario":
+    """The scenario that ``--env``, ``--scenario`` and ``--set`` describe."""
+    from sb3_uwsn.scenario.presets import resolve
+
+    return resolve(env_id, file, **parse_changes(changes))

@@ -1,0 +1,85 @@
+"""The Stable-Baselines3 vector environment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from sb3_uwsn.envs.core import METADATA, EnvCore
+from sb3_uwsn.scenario.presets import DEFAULT_ID
+
+
+class BatchedVecEnv(VecEnv):
+    """Copies of :class:`~sb3_uwsn.envs.single.UWSNEnv`, with its arguments, stepped by one compiled call."""
+
+    def __init__(self, n_envs: int, **arguments: Any) -> None:
+        self.core = core = EnvCore(n_envs, **arguments)
+        self.scenario, self.render_mode = core.scenario, core.render_mode
+        self.recommended_hyperparameters, self.model_metadata = core.recommended_hyperparameters, core.model_metadata
+        super().__init__(n_envs, core.observation_space, core.action_space)
+        self.metadata = METADATA
+
+    def reset(self) -> np.ndarray:
+        self.core.simulator.seed(self._seeds)
+        self._reset_seeds()
+        self._reset_options()
+        return self.core.reset()
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, step, ended, last = self.core.step_and_reset(self._actions)
+        infos = self.core.infos(step)
+        for info, truncated in zip(infos, step.outcomes["truncated"].tolist(), strict=True):
+            info["TimeLimit.truncated"] = truncated
+        for b in np.flatnonzero(ended).tolist():
+            infos[b]["terminal_observation"] = last[b]
+        if self.render_mode == "human":
+            self.core.render()
+        return observations, step.outcomes["reward"].astype(np.float32), ended, infos
+
+    def action_masks(self) -> np.ndarray:
+        """Which actions are valid now (n_envs, n_actions)."""
+        return self.core.action_masks()
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name == "state":
+            return [self.core.simulator.state(b) for b in self._get_indices(indices)]
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise AttributeError(f"cannot set {attr_name!r}: the copies share one frozen scenario; make another env")
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        if method_name == "action_masks":
+            return list(self.action_masks()[list(self._get_indices(indices))])
+        if method_name == "render":
+            return [self.core.render(b) for b in self._get_indices(indices)]
+        raise AttributeError(f"the copies of a batched env have the methods action_masks and render, not {method_name}")
+
+    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def get_images(self) -> Sequence[np.ndarray | None]:
+        return self.env_method("render")
+
+    def close(self) -> None:
+        self.core.close()
+
+
+def make_batched_env(env_id: str = DEFAULT_ID, n_envs: int = 1, seed: int | None = None, **arguments: Any) -> VecEnv:
+    """A monitored SB3 ``VecEnv`` of ``n_envs`` copies, in which copy ``i`` equals ``gym.make`` with ``seed + i``.
+
+    :param env_id: One of the package's ids.
+    :param n_envs: How many copies. From 256 on they are shared among the cores, unless ``n_threads=1`` is given.
+    :param seed: The seed of the first copy's first episode.
+    :param arguments: Those of ``gym.make``: ``scenario``, its fields, ``reward_fn`` and ``render_mode``.
+    """
+    env = VecMonitor(BatchedVecEnv(n_envs, env_id=env_id, **arguments))
+    if seed is not None:
+        env.seed(seed)
+    return env

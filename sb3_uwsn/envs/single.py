@@ -1,0 +1,96 @@
+"""The Gymnasium environment: a batch of one."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from sb3_uwsn.envs.core import METADATA, EnvCore
+from sb3_uwsn.envs.rewards import RewardFunction
+from sb3_uwsn.network.state import NetworkState
+from sb3_uwsn.scenario.presets import DEFAULT_ID, ScenarioLike
+from sb3_uwsn.subsets import SubsetSpace
+
+
+class UWSNEnv(gym.Env[np.ndarray, Any]):
+    """An underwater sensor network tracks a target from bearings. Each step, choose which nodes wake.
+
+    **Actions.** A :class:`~sb3_uwsn.subsets.SubsetSpace` over the places of the candidate list, loudest first:
+    ``Discrete(120)`` for 3 of 10, with ``action_space.encode`` and ``decode``. When fewer nodes qualify, the last
+    places are empty, and ``action_masks()`` marks the actions that waste none. An invalid action is no error: its
+    empty places wake nobody and cost nothing. A number outside the space raises ``ValueError``.
+
+    **Observations.** A flat ``Box`` with a row for each place and a context (see :mod:`sb3_uwsn.envs.features`), or
+    for ``UWSNTrackPaper-v0`` the score psi of each action and the time. None depends on the truth.
+
+    **Rewards.** A constant, plus ``accuracy_reward`` (minus the posterior's spread), plus ``energy_reward`` (minus
+    the members' priced energy). Both are in units of DP's means, and the constant makes DP score about zero.
+
+    **Start.** A fresh layout and a fresh target. A seed fixes them, and every node's noise, whatever the actions.
+
+    **End.** ``terminated`` after the last pass (the time left is observed) or at the scenario's ``ends_at``.
+    ``truncated`` if the passes run out before that event.
+
+    **Info.** ``true_position`` and ``estimated_position`` (m), ``position_covariance``, ``energy`` (J spent by all
+    nodes in the step), ``members`` and ``head`` (node indices, -1 for no head), ``mock_distance``, and the two
+    reward terms.
+
+    :param env_id: The id whose preset the scenario overrides.
+    :param scenario: A :class:`~sb3_uwsn.Scenario`, a dict of settings, a YAML path, or an example's name.
+    :param reward_fn: A reward of your own: ``reward_fn(state, outcome) -> float``.
+    :param render_mode: ``"rgb_array"`` or ``"human"``.
+    :param settings: Fields of the scenario, which override all the rest.
+    """
+
+    metadata = METADATA
+    action_space: SubsetSpace
+
+    def __init__(
+        self,
+        env_id: str = DEFAULT_ID,
+        scenario: ScenarioLike = None,
+        reward_fn: RewardFunction | None = None,
+        render_mode: str | None = None,
+        **settings: Any,
+    ) -> None:
+        self.core = core = EnvCore(1, env_id, scenario, reward_fn, render_mode, **settings)
+        self.scenario, self.render_mode = core.scenario, render_mode
+        self.observation_space, self.action_space = core.observation_space, core.action_space
+        self.recommended_hyperparameters, self.model_metadata = core.recommended_hyperparameters, core.model_metadata
+        self._running = False
+
+    @property
+    def state(self) -> NetworkState:
+        """What the network knows now, before the next action."""
+        return self.core.simulator.state()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.core.simulator.seed([seed])
+        observation, self._running = self.core.reset()[0], True
+        if self.render_mode == "human":
+            self.render()
+        return observation, {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if not self._running:
+            raise gym.error.ResetNeeded("no episode is running: call reset()")
+        observations, step = self.core.step(action)
+        outcomes = step.outcomes
+        terminated, truncated = outcomes["terminated"].item(), outcomes["truncated"].item()
+        self._running = not (terminated or truncated)
+        if self.render_mode == "human":
+            self.render()
+        return observations[0], outcomes["reward"].item(), terminated, truncated, self.core.infos(step)[0]
+
+    def action_masks(self) -> np.ndarray:
+        """Which actions are valid now."""
+        return self.core.action_masks()[0]
+
+    def render(self) -> Any:
+        return self.core.render()
+
+    def close(self) -> None:
+        self.core.close()

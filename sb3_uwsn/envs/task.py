@@ -1,0 +1,82 @@
+"""What a scenario asks of a scheduler: the units of accuracy and energy, their exchange rate, and when to stop."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sb3_uwsn.jit import Record, inner
+from sb3_uwsn.network.energy import battery
+from sb3_uwsn.network.memory import Networks
+from sb3_uwsn.network.model import as_record
+from sb3_uwsn.scenario.settings import Scenario
+
+LIFETIME_BONUS = 2.0
+"""What a step of life earns on top of the tracking reward."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A scenario's own units, which make observations and rewards alike at any physical scale.
+
+    :param spread: DP's mean position spread (the root of the covariance's trace), m.
+    :param energy: DP's mean spending on members in a step, J.
+    :param price: The reward's price of that much energy, in units of that spread.
+    :param greedy_price: The price at which a one-step scheduler strikes the same balance. It is lower, because a
+        bearing goes on improving the track in later steps, which such a scheduler does not count.
+    :param mock_distance: DP's mean mock-data distance.
+    :param step_energy: DP's mean spending in a step, with hand-overs and idling, J.
+    """
+
+    spread: float
+    energy: float
+    price: float = 0.0
+    greedy_price: float = 0.0
+    mock_distance: float = 1.0
+    step_energy: float = 1.0
+
+
+def build_task(scenario: Scenario, scale: Scale) -> np.ndarray:
+    """The task's constants, as one record for the kernels."""
+    reward, price = scenario.reward, scale.price * scenario.reward.energy_weight
+    lives = reward.kind == "lifetime"
+    return as_record(
+        spread=scale.spread,
+        energy=scale.energy,
+        price=price,
+        battery_exponent=reward.battery_exponent,
+        baseline=1 + price + (LIFETIME_BONUS if lives else 0.0),
+        least_reward=0.0 if lives else -np.inf,
+        n_passes=scenario.n_passes,
+        pass_gap=scenario.pass_gap,
+        ends_at_death=scenario.ends_at == "first_death",
+        ends_at_coverage=scenario.ends_at == "coverage",
+    )
+
+
+@inner
+def charge_left(net: Networks, index: int) -> float:
+    """A node's battery as a share of its capacity."""
+    return battery(net.status, net.nodes[index]) / net.model.capacity
+
+
+@inner
+def mean_charge_left(net: Networks) -> float:
+    """The mean battery as a share of the capacity."""
+    return max(1 - net.status.total_spent / (len(net.nodes) * net.model.capacity), 0.0)
+
+
+@inner
+def scarcity(mean_charge: float, charge: float, exponent: float) -> float:
+    """How many times dearer a node's energy is for the charge that it has left."""
+    return (mean_charge / (charge + 1e-6)) ** exponent
+
+
+@inner
+def priced_cost(task: Record, net: Networks, candidate: Record) -> float:
+    """What the reward charges for waking a candidate."""
+    own, head = candidate.own_cost, candidate.head_cost
+    if task.battery_exponent > 0:
+        mean = mean_charge_left(net)
+        own *= scarcity(mean, charge_left(net, candidate.node), task.battery_exponent)
+        head *= scarcity(mean, charge_left(net, net.status.head), task.battery_exponent)
+    return task.price * (own + head) / task.energy

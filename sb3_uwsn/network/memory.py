@@ -1,0 +1,104 @@
+"""The arrays in which a batch of networks keeps all that it knows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sb3_uwsn.jit import Record, borrow, inlined, record
+
+NOBODY = -1
+MAX_SLOTS = 64
+"""The most nodes whose bias and drift the filter estimates jointly. The least recently woken one makes room."""
+
+SENSING, SENDING, RECEIVING, FUSING, COMMANDS, HANDOVER = range(6)
+LEDGER = ("sensing", "sending", "receiving", "fusing", "commands", "handover")
+
+NODE = record(
+    east=float,  # charted position, m
+    north=float,
+    depth=float,
+    charge=float,  # J: the capacity less the ledger; idle drain is counted once for all nodes
+    ledger=(float, len(LEDGER)),
+    slot=np.int32,  # its place among the filter's nuisance states, or NOBODY
+    last_woken=np.int32,  # in wake-ups since deployment
+    bias=np.float32,  # rad; with its variance, what is remembered while it has no slot
+    bias_variance=np.float32,
+    residual_sum=np.float32,  # of its mock-data residuals over their variances
+    residual_weight=np.float32,
+)
+
+HEARD = record(node=np.int64, level=float)  # dB
+
+CANDIDATE = record(
+    node=np.int64,
+    level=float,  # as measured, dB
+    variance=float,  # of its bearing, rad², as the levels suggest
+    link_power=float,  # to send to the head or from it, W
+    own_cost=float,  # J that it spends if woken
+    head_cost=float,  # J that the head spends on it
+    woken=bool,
+    rejected=bool,
+    azimuth=float,  # as reported, rad clockwise from north; NaN without a report
+    elevation=float,  # rad upward
+)
+
+STATUS = record(
+    step=np.int64,  # within the pass
+    pass_index=np.int64,
+    thin_steps=np.int64,  # those of them with fewer than two candidates
+    n_candidates=np.int64,
+    head=np.int64,
+    holder=np.int64,  # the last head, which holds the track until a hand-over
+    tracking=bool,  # false until a track has started, and after it is lost
+    strikes=np.int64,  # steps in a row whose bearings contradicted the track
+    n_slots=np.int64,
+    n_wakeups=np.int64,
+    idle_drain=float,  # J that idling has asked of each node
+    lowest_charge=float,
+    total_spent=float,  # J by all nodes, idling included
+)
+
+
+class Networks(NamedTuple):
+    """A batch of networks. :func:`one` drops the leading axis of each field."""
+
+    model: Record  # (1,) shared by the batch
+    status: Record  # (batch,) STATUS
+    nodes: np.ndarray  # (batch, n_nodes) NODE
+    candidates: np.ndarray  # (batch, n_candidates) CANDIDATE, the loudest first
+    mean: np.ndarray  # (batch, n_states): the motion state, then each slot's nuisance states
+    covariance: np.ndarray  # (batch, n_states, n_states)
+    slots: np.ndarray  # (batch, n_slots): the node in each
+
+    def rows(self, rows: slice | np.ndarray) -> "Networks":
+        """Some of the networks: views for a slice, copies for an index array."""
+        return Networks(self.model, *(field[rows] for field in self[1:]))
+
+
+def allocate(model: np.ndarray, n_networks: int, n_nodes: int, n_candidates: int) -> Networks:
+    """Empty networks, whose nodes have yet to be placed and deployed."""
+    n_slots = min(n_nodes, MAX_SLOTS) if model["slot_size"][0] else 0
+    n_states = model["n_motion"][0] + n_slots * model["slot_size"][0]
+    return Networks(
+        model,
+        np.zeros(n_networks, STATUS),
+        np.zeros((n_networks, n_nodes), NODE),
+        np.zeros((n_networks, n_candidates), CANDIDATE),
+        np.zeros((n_networks, n_states)),
+        np.zeros((n_networks, n_states, n_states)),
+        np.zeros((n_networks, n_slots), np.int64),
+    )
+
+
+@inlined
+def one(networks: Networks, b: int) -> Networks:
+    """Network ``b`` of a batch."""
+    return Networks(
+        networks.model[0],
+        networks.status[b],
+        borrow(networks.nodes)[b],
+        borrow(networks.candidates)[b],
+        borrow(networks.mean)[b],
+        borrow(networks.covariance)[b],
+        borrow(networks.slots)[b],
+    )

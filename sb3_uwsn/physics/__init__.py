@@ -1,0 +1,1 @@
+"""Formulas that the world obeys and the network assumes."""

@@ -1,0 +1,49 @@
+"""The scenario behind each environment id, and the order in which users' settings override it."""
+
+from pathlib import Path
+from typing import Any
+
+from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.scenario.settings import Scenario, merge
+
+ScenarioLike = Scenario | str | Path | dict[str, Any] | None
+DEFAULT_ID = "UWSNTrack-v0"
+EXAMPLES = Path(__file__).parent / "examples"
+
+PRESETS: dict[str, dict[str, Any]] = {
+    DEFAULT_ID: {},
+    "UWSNTrackPaper-v0": {"observation": "paper", "reward": {"kind": "paper"}},
+    "UWSNLifetime-v0": {
+        "n_passes": 10_000,
+        "pass_gap": 30.0,
+        "ends_at": "first_death",
+        "battery": {"capacity": 20.0},
+        "reward": {"kind": "lifetime", "battery_exponent": 2.0},
+    },
+    "UWSNFaulty-v0": {
+        "n_passes": 20,
+        "tracker": "calibrating",
+        "observation": "health",
+        "faults": {"biased_share": 0.2, "outlier_rate": 0.03, "miss_rate": 0.02, "packet_loss": 0.05},
+    },
+}
+
+
+def resolve(env_id: str = DEFAULT_ID, scenario: ScenarioLike = None, **changes: Any) -> Scenario:
+    """An id's preset, overridden by what ``scenario`` sets, and then by ``changes``.
+
+    :param env_id: One of the package's environment ids.
+    :param scenario: A scenario, a dict of settings, a YAML file, or the name of a shipped example.
+    :param changes: Single settings.
+    """
+    if env_id not in PRESETS:
+        raise ScenarioError(f"unknown environment {env_id!r}: the ids are {', '.join(PRESETS)}")
+    if isinstance(scenario, str | Path):
+        example = EXAMPLES / f"{scenario}.yaml"
+        scenario = Scenario.from_yaml(
+            example if example.is_file() and not Path(scenario).is_file() else scenario, **changes
+        )
+    if not isinstance(scenario, Scenario | dict | None):
+        raise ScenarioError(f"scenario: expected a Scenario, a dict or a YAML path, got {type(scenario).__name__}")
+    given = scenario.given() if isinstance(scenario, Scenario) else scenario or {}
+    return Scenario(**merge(merge(PRESETS[env_id], given), changes))

@@ -1,0 +1,178 @@
+"""The scenario: everything that defines a simulation."""
+
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, Field, field_validator, model_validator
+
+from sb3_uwsn.files import atomic_write
+from sb3_uwsn.scenario.base import ScenarioError, Settings
+from sb3_uwsn.scenario.groups import (
+    Amount,
+    Battery,
+    Depth,
+    Faults,
+    Filter,
+    Length,
+    Modem,
+    Number,
+    Pair,
+    Reward,
+    Rising,
+    Sea,
+    Sensor,
+    Target,
+)
+from sb3_uwsn.scenario.sources import LayoutFile, TracksFile
+from sb3_uwsn.scenario.yaml_files import read_yaml
+
+FORMAT_VERSION = 1
+MAX_NODES, MAX_CANDIDATES, MAX_STEPS, MAX_PASSES = 1_000_000, 1000, 10_000_000, 10_000_000
+PATTERNS = ("random", "grid", "line")
+
+
+class Scenario(Settings):
+    """A validated, frozen description of the network, the sea, the target and the task.
+
+    Units are SI, unless a name ends in ``_deg`` or ``_db``. A group may be given as a dict of the settings that
+    change, and a range as one number::
+
+        Scenario(n_nodes=100, n_candidates=12, cluster_size=4, target={"speed": 5})
+    """
+
+    version: int = FORMAT_VERSION
+    """The version of the file format."""
+    n_nodes: Annotated[int, Field(ge=1, le=MAX_NODES), Number] = 64
+    """How many nodes a generated layout has. A layout file brings its own number."""
+    field_size: Annotated[tuple[Length, Length], Pair] = (1000.0, 1000.0)
+    """East-west and north-south extent of a generated layout, m."""
+    layout: Literal["random", "grid", "line"] | LayoutFile = "random"
+    """A pattern, or a file of node positions. A random layout is drawn afresh for each episode."""
+    node_depth: Annotated[tuple[Depth, Depth], Pair, Rising] = (40.0, 100.0)
+    """Least and most depth in a generated layout, m."""
+    tracks: TracksFile | None = None
+    """A file of real tracks to replay in place of simulated targets."""
+    origin: tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]] | None = None
+    """Latitude and longitude of the point (0, 0), which is the centre of a generated layout. By default it is the
+    middle of the layout file, or else of the tracks."""
+    vessels: Literal["auto", "train", "test", "all"] = "auto"
+    """Which half of the vessels to replay. With ``auto``, environments use one half and ``compare`` the other."""
+    n_candidates: Annotated[int, Field(ge=1, le=MAX_CANDIDATES), Number] = 10
+    """How many of the loudest nodes a scheduler chooses from."""
+    cluster_size: Annotated[int, Field(ge=1), Number] | tuple[int, int] = 3
+    """How many nodes wake, or the least and the most; the least may be zero."""
+    n_steps: Annotated[int, Field(ge=1, le=MAX_STEPS), Number] = 30
+    """Steps in one pass of a target."""
+    step_time: Annotated[float, Field(ge=1e-3, le=86_400), Number] = 1.0
+    """s."""
+    n_passes: Annotated[int, Field(ge=1, le=MAX_PASSES), Number] = 1
+    """The most passes in an episode. Batteries and calibration carry over from one to the next."""
+    pass_gap: Amount = 0.0
+    """Idle time between two passes, s."""
+    ends_at: Literal["last_pass", "first_death", "coverage"] = "last_pass"
+    """The episode may end sooner: when a node is exhausted, or after a pass in which most steps had fewer than two
+    candidates."""
+    dimensions: Literal[2, 3] = 2
+    """With 3 the target's depth is unknown, and nodes measure elevation as well as azimuth."""
+    tracker: Literal["plain", "calibrating"] = "plain"
+    """The calibrating tracker rejects outliers and estimates each node's compass bias."""
+    observation: Literal["nodes", "health", "paper"] = "nodes"
+    """The candidates' features; the same with their health; or the paper's eq. (5)."""
+    target: Target = Target()
+    sea: Sea = Sea()
+    sensor: Sensor = Sensor()
+    modem: Modem = Modem()
+    battery: Battery = Battery()
+    faults: Faults = Faults()
+    filter: Filter = Filter()
+    reward: Reward = Reward()
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The least and the most members."""
+        return (self.cluster_size, self.cluster_size) if isinstance(self.cluster_size, int) else self.cluster_size
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != FORMAT_VERSION:
+            raise ValueError(f"this release reads format {FORMAT_VERSION}, not {version}: upgrade sb3_uwsn")
+        return version
+
+    @field_validator("layout", mode="before")
+    @classmethod
+    def _pattern_or_file(cls, layout: Any) -> Any:
+        if isinstance(layout, LayoutFile) or layout in PATTERNS:
+            return layout
+        if isinstance(layout, dict):
+            return LayoutFile(**layout)
+        if (
+            isinstance(layout, str)
+            and (close := get_close_matches(layout.lower(), PATTERNS, n=1))
+            and "." not in layout
+        ):
+            raise ValueError(f"unknown layout {layout!r}: did you mean {close[0]!r}?")
+        return LayoutFile(path=layout)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        least, most = self.sizes
+        if not 0 <= least <= most or most == 0:
+            raise ValueError(f"cluster_size: give the least and then the most, as [0, 3]; got {self.cluster_size}")
+        if most > self.n_candidates:
+            raise ValueError(f"cluster_size: cannot wake {most} of {self.n_candidates}; lower it or raise n_candidates")
+        if (airtime := self.modem.airtime(most)) > self.step_time:
+            raise ValueError(
+                f"step_time: {most} reports, their commands and a hand-over take {airtime:.3g} s on air, but a step "
+                f"has {self.step_time:g} s; raise step_time or modem.bit_rate, or lower cluster_size"
+            )
+        if self.target.speed[1] > self.sea.sound_speed / 2:
+            raise ValueError("target.speed: keep it below half of sea.sound_speed")
+        return self
+
+    def replace(self, **changes: Any) -> "Scenario":
+        """A copy with some settings changed. A group that is given as a dict keeps its other settings."""
+        return Scenario(**merge(self.given(), changes))
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were given rather than left to their defaults, as JSON values."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+    @classmethod
+    def from_yaml(cls, path: str | Path, **changes: Any) -> "Scenario":
+        """Read a scenario, with some settings changed. Paths in the file are relative to its folder."""
+        values = read_yaml(path)
+        for key in ("layout", "tracks"):
+            source = values.get(key)
+            source = {"path": source} if isinstance(source, str) and "." in source else source
+            if isinstance(source, dict) and isinstance(source.get("path"), str):
+                values[key] = source | {"path": Path(path).resolve().parent / Path(source["path"]).expanduser()}
+        try:
+            return cls(**merge(values, changes))
+        except ScenarioError as error:
+            raise ScenarioError(f"{path}: {error}") from None
+
+    def to_yaml(self, path: str | Path) -> None:
+        """Write every setting, so that the file keeps its meaning under any environment id."""
+        values = self.model_dump(mode="json")
+        for source in (values["layout"], values["tracks"]):
+            if isinstance(source, dict):
+                source["path"] = str(Path(source["path"]).resolve())
+        with atomic_write(path) as file:
+            file.write(yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None).encode())
+
+
+def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """``base`` overridden by ``changes``, group by group. A modem preset replaces the whole modem."""
+    merged = dict(base)
+    for key, change in changes.items():
+        value = change.model_dump(exclude_unset=True) if isinstance(change, BaseModel) else change
+        if isinstance(value, dict) and "preset" not in value:
+            if isinstance(old := merged.get(key), dict):
+                value = old | value
+            elif key == "modem" and isinstance(old, str):
+                value = {"preset": old} | value
+        merged[key] = value
+    return merged

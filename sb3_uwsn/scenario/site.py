@@ -1,0 +1,168 @@
+"""A scenario's place: the field, the nodes of a layout file, and the passes cut from a tracks file."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.scenario.settings import Scenario
+from sb3_uwsn.scenario.sources import LayoutFile, TracksFile
+
+if TYPE_CHECKING:
+    from sb3_uwsn.scenario.layouts import Layout
+    from sb3_uwsn.scenario.tracks import Track, Tracks
+
+MAX_TRACK_SAMPLES = 100_000_000
+
+
+class Passes(NamedTuple):
+    """Real tracks sampled once a step, and the places in them at which a whole pass lies inside the field."""
+
+    samples: np.ndarray  # (n_samples, 3) east, north, depth
+    starts: np.ndarray  # (n_starts,) indices into the samples, grouped by vessel
+    first_start: np.ndarray  # (n_vessels + 1,) where each vessel's starts begin
+
+
+_NO_PASSES = Passes(np.zeros((0, 3)), np.zeros(0, np.int64), np.zeros(1, np.int64))
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a scenario's files hold, in one frame of metres east and north."""
+
+    n_nodes: int
+    centre: np.ndarray  # (2,)
+    size: np.ndarray  # (2,)
+    spacing: float  # the typical distance between neighbouring nodes
+    origin: tuple[float, float] | None
+    positions: np.ndarray | None = None  # (n_nodes, 3), from a layout file
+    names: Sequence[str] | None = None
+    vessels: tuple[str, ...] = ()
+    passes: Passes = _NO_PASSES
+
+
+def load_site(scenario: Scenario) -> Site:
+    """Read the scenario's files, if it names any. A file is parsed again only once it has changed."""
+    if isinstance(scenario.layout, LayoutFile):
+        site = _array_site(scenario, _layout(scenario.layout, _stamp(scenario.layout)))
+    else:
+        size, n_nodes = np.array(scenario.field_size), scenario.n_nodes
+        spacing = size[0] / n_nodes if scenario.layout == "line" else math.sqrt(size.prod() / n_nodes)
+        site = Site(n_nodes, np.zeros(2), size, spacing, scenario.origin)
+    if scenario.tracks is None:
+        return site
+    tracks = _tracks(scenario.tracks, site.origin, _stamp(scenario.tracks))
+    if site.positions is None:
+        if tracks.origin is None:  # metres of an unknown frame: lay the field over them
+            site = replace(site, centre=np.median(np.concatenate([track.positions[:, :2] for track in tracks]), axis=0))
+        site = replace(site, origin=site.origin or tracks.origin)
+    elif site.origin is None and tracks.origin is not None:
+        raise ScenarioError("origin: the layout is in metres and the tracks in degrees; give the layout's [lat, lon]")
+    return _with_passes(scenario, site, tracks)
+
+
+def file_stamps(scenario: Scenario) -> tuple[object, ...]:
+    """Values that change when one of the scenario's files does."""
+    sources = (scenario.layout, scenario.tracks)
+    return tuple(_stamp(source) for source in sources if isinstance(source, LayoutFile | TracksFile))
+
+
+def _stamp(source: LayoutFile | TracksFile) -> tuple[object, ...]:
+    if not source.path.is_file():
+        raise ScenarioError(f"no such file: {source.path}")
+    return source.path.resolve(), source.path.stat().st_mtime_ns, source.path.stat().st_size
+
+
+@lru_cache(maxsize=4)
+def _layout(source: LayoutFile, stamp: object) -> "Layout":
+    from sb3_uwsn.scenario.layouts import read_layout
+
+    return read_layout(source)
+
+
+@lru_cache(maxsize=4)
+def _tracks(source: TracksFile, origin: tuple[float, float] | None, stamp: object) -> "Tracks":
+    from sb3_uwsn.scenario.tracks import read_tracks
+
+    return read_tracks(source, origin=origin)
+
+
+def _array_site(scenario: Scenario, layout: "Layout") -> Site:
+    from scipy.spatial import KDTree
+
+    flat = np.unique(layout.positions[:, :2], axis=0)
+    if len(flat) < 2:
+        raise ScenarioError("layout: tracking needs nodes in at least two places")
+    spacing = float(np.median(KDTree(flat).query(flat, k=2)[0][:, 1]))
+    for key, reach in (("sensor.range", 2 * scenario.sensor.range), ("modem.range", scenario.modem.range)):
+        if spacing > reach:
+            raise ScenarioError(
+                f"{key}: the layout's nodes are about {spacing:,.0f} m apart, too far for two to track together; "
+                f"set sensor.range and modem.range to those of your nodes (say {3 * spacing:,.0f}), and step_time "
+                "and target to match, as in the example scenario 'dasar'"
+            )
+    low, high = flat.min(0), flat.max(0)
+    origin = layout.origin or scenario.origin
+    size = high - low + spacing
+    return Site(len(layout.positions), (low + high) / 2, size, spacing, origin, layout.positions, layout.names)
+
+
+def _sample(track: "Track", scenario: Scenario) -> np.ndarray:
+    times = np.arange(track.times[0], track.times[-1] + 1e-9, scenario.step_time)
+    samples = np.full((len(times), 3), scenario.target.depth)
+    for axis in range(min(track.positions.shape[1], scenario.dimensions)):
+        samples[:, axis] = np.interp(times, track.times, track.positions[:, axis])
+    return samples
+
+
+def _with_passes(scenario: Scenario, site: Site, tracks: "Tracks") -> Site:
+    def outside(positions: np.ndarray) -> np.ndarray:
+        return np.hypot(*np.maximum(np.abs(positions[:, :2] - site.centre) - site.size / 2, 0).T)
+
+    gaps = [outside(track.positions).min() for track in tracks]
+    near = [track for track, gap in zip(tracks, gaps, strict=True) if gap == 0]
+    if not near:
+        raise ScenarioError(
+            f"tracks: none meets the field of nodes; the nearest passes {min(gaps, default=math.inf):,.0f} m outside "
+            "it. Check origin, field_size and positive_west"
+        )
+    if sum(np.ptp(track.times) for track in near) / scenario.step_time > MAX_TRACK_SAMPLES:
+        raise ScenarioError(f"tracks: over {MAX_TRACK_SAMPLES:,} steps in all; raise step_time or choose fewer rows")
+
+    length = scenario.n_steps + 1  # the last sample gives the final observation
+    pieces, offset = [], 0
+    starts: dict[str, list[np.ndarray]] = {}
+    for track in near:
+        samples = _sample(track, scenario)
+        inside = np.concatenate([[0], np.cumsum(outside(samples) == 0)])
+        if len(found := np.flatnonzero(inside[length:] - inside[:-length] == length)):
+            starts.setdefault(track.name, []).append(found + offset)
+            pieces.append(samples)
+            offset += len(samples)
+    if not starts:
+        raise ScenarioError(
+            f"tracks: none stays in the field for a pass of {scenario.n_steps * scenario.step_time:g} s; "
+            "lower n_steps or step_time, or widen the field"
+        )
+    vessels = _half(list(starts), scenario.vessels)
+    by_vessel = [np.concatenate(starts[name]) for name in vessels]
+    passes = Passes(np.concatenate(pieces), np.concatenate(by_vessel), np.cumsum([0, *map(len, by_vessel)]))
+    return replace(site, vessels=vessels, passes=passes)
+
+
+def _half(names: list[str], which: str) -> tuple[str, ...]:
+    """Deal the vessels into two halves, in an order that depends on their names alone."""
+    dealt = tuple(sorted(names, key=lambda name: (zlib.crc32(name.encode()), name)))
+    if which == "all":
+        return dealt
+    if len(dealt) < 2:
+        raise ScenarioError(
+            "vessels: only one vessel crosses the field, so none can be held out; "
+            "set 'vessels: all' to train and report on the same one"
+        )
+    return dealt[1::2] if which == "test" else dealt[::2]

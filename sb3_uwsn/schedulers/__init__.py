@@ -1,0 +1,39 @@
+"""DP, GA and the other schedulers, each behind SB3's ``predict`` and the enumeration-free ``select``."""
+
+from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
+
+from sb3_uwsn.schedulers.base import EnvLike, Scheduler
+
+__all__ = ["SCHEDULERS", "Scheduler", "make_scheduler"]
+
+SCHEDULERS = {
+    "dp": "one_step.DP",
+    "ga": "genetic.Genetic",
+    "greedy": "one_step.Greedy",
+    "nearest": "simple.Nearest",
+    "random": "simple.Random",
+    "rollout": "rollout.Rollout",
+    "convex": "convex.Convex",
+    "battery": "one_step.BatteryRule",
+    "health": "one_step.HealthRule",
+    "pretrained": "learned.Pretrained",
+    "all": "simple.Everyone",
+}
+"""Each name's class. A module is imported when it is asked for, since some are heavy."""
+
+
+def make_scheduler(name: str, env: EnvLike, **options: Any) -> Scheduler:
+    """A scheduler by name.
+
+    :param name: One of ``SCHEDULERS``.
+    :param env: An environment of this package, an id, a Scenario or a scenario's YAML path.
+    :param options: The scheduler's own arguments, such as ``weight`` for ``dp`` or ``price`` for ``greedy``.
+    """
+    if name.lower() not in SCHEDULERS:
+        close = get_close_matches(name.lower(), SCHEDULERS, n=1)
+        fix = f"did you mean {close[0]!r}?" if close else f"the names are {', '.join(SCHEDULERS)}"
+        raise ValueError(f"unknown scheduler {name!r}: {fix}")
+    module, kind = SCHEDULERS[name.lower()].split(".")
+    return getattr(import_module(f"{__name__}.{module}"), kind)(env, **options)
