@@ -1,0 +1,174 @@
+"""The genetic algorithm, on DEAP's generate-and-update loop. It searches the objective that DP enumerates."""
+
+import math
+import operator
+import zlib
+
+import numpy as np
+from deap import algorithms, base, tools
+
+from sb3_uwsn.jit import inner, kernel
+from sb3_uwsn.network.objective import PAPER_WEIGHT, Objective, first_places, losses
+from sb3_uwsn.schedulers.base import EnvLike, Scheduler
+from sb3_uwsn.schedulers.one_step import checked
+from sb3_uwsn.subsets import NO_ITEM
+
+BROOD = 3
+"""Children bred for each one that is wanted, since those that were scored before are discarded."""
+
+
+def counted(name: str, value: int, least: int = 1, most: int = 2**32) -> int:
+    """A scheduler's argument, which must be a whole number within limits."""
+    if not (isinstance(value, int | np.integer) and least <= value <= most):
+        raise ValueError(f"{name} should be a whole number from {least} to {most:,}, got {value!r}")
+    return int(value)
+
+
+class _Loss(base.Fitness):
+    weights = (-1.0,)
+
+
+class _Individual(tuple[int, ...]):
+    """Different genes in rising order. A gene is a candidate's place or, past those, a blank that wakes nobody."""
+
+    fitness: _Loss
+
+
+@inner
+def _holds(genes: np.ndarray, gene: int) -> bool:
+    held = False
+    for i in range(len(genes)):
+        held |= genes[i] == gene
+    return held
+
+
+@inner
+def _cross(child: np.ndarray, father: np.ndarray, draws: np.ndarray) -> None:
+    """Uniform crossover of sets: the genes that the parents share stay, and each other one comes from either."""
+    offered = int(draws[0] * len(father))
+    for i in range(len(child)):
+        if draws[1 + i] < 0.5 and not _holds(father, child[i]):
+            while _holds(child, father[offered]):
+                offered = (offered + 1) % len(father)
+            child[i] = father[offered]
+
+
+@inner
+def _mutate(child: np.ndarray, n_genes: int, draws: np.ndarray) -> None:
+    """Put a random gene in place of one of the child's, unless it holds that gene already."""
+    gene = int(draws[0] * n_genes)
+    if not _holds(child, gene):
+        child[int(draws[1] * len(child))] = gene
+
+
+@kernel
+def _breed(parents: np.ndarray, n_places: int, n_genes: int, draws: np.ndarray) -> np.ndarray:
+    """A child for each row of uniform draws (n, width + 9), from parents that are listed best first."""
+    children = np.empty((len(draws), parents.shape[1]), np.int64)
+    for c in range(len(children)):
+        child, own = children[c], draws[c]
+        mother, father = (
+            int(min(own[0], own[1], own[2]) * len(parents)),  # tournaments of three
+            int(min(own[3], own[4], own[5]) * len(parents)),
+        )
+        for i in range(len(child)):
+            child[i] = parents[mother, i]
+        _cross(child, parents[father], own[8:])
+        _mutate(child, n_genes, own[6:])
+        for i in range(1, len(child)):
+            while i > 0 and child[i - 1] > child[i]:
+                child[i - 1], child[i] = child[i], child[i - 1]
+                i -= 1
+        blank = n_places
+        for i in range(len(child)):  # blanks are alike, so number them alike
+            if child[i] >= n_places:
+                child[i], blank = blank, blank + 1
+    return children
+
+
+class _Search(base.Toolbox):
+    """One decision's (mu + lambda) search, as the toolbox of DEAP's loop. No subset is scored twice."""
+
+    def __init__(self, problem: Objective, sizes: tuple[int, int], population: int, seed: int) -> None:
+        super().__init__()
+        self.register("map", operator.call)  # one call scores a whole generation
+        self.problem, self.population, self.generator = problem, population, np.random.default_rng(seed)
+        self.n_places = int(problem.n_available[0])
+        self.width = min(sizes[1], self.n_places)
+        self.n_genes = self.n_places + self.width - sizes[0]
+        self.parents: list[_Individual] = []
+        self.scored: set[tuple[int, ...]] = set()
+
+    def generate(self) -> list[_Individual]:
+        """New children; at first, those of random parents."""
+        if self.parents:
+            parents = np.array(self.parents)
+        else:
+            parents = self.generator.random((self.population, self.n_genes)).argsort()[:, : self.width].copy()
+        draws = self.generator.random((BROOD * self.population, self.width + 9))
+        brood = dict.fromkeys(map(tuple, _breed(parents, self.n_places, self.n_genes, draws).tolist()))
+        children = [_Individual(genes) for genes in brood if genes not in self.scored][: self.population]
+        for child in children:
+            child.fitness = _Loss()
+        self.scored.update(children)
+        return children
+
+    def evaluate(self, individuals: list[_Individual]) -> list[list[float]]:
+        """The fitness values of a whole generation."""
+        return losses(self.problem, self.places(individuals)[None]).T.tolist()
+
+    def update(self, children: list[_Individual]) -> None:
+        """The best of parents and children survive."""
+        self.parents = tools.selBest(self.parents + children, self.population)
+
+    def places(self, individuals: list[_Individual]) -> np.ndarray:
+        """The subsets (n, width) that individuals stand for."""
+        genes = np.array(individuals, np.int64).reshape(-1, self.width)
+        return np.where(genes < self.n_places, genes, NO_ITEM)
+
+
+class Genetic(Scheduler):
+    """A genetic search for the optimum of the paper's eq. (2), scaled as for DP. It enumerates nothing.
+
+    Each decision has a generator of its own, seeded by ``seed`` and the observation. So it depends on no other
+    decision, batch or thread.
+
+    :param weight: The paper's lambda: the weight of information against energy.
+    :param population: The parents kept, and the most children scored in a generation.
+    :param generations: By default both grow with the root of (candidates times members).
+    :param seed: Of its own generators.
+    """
+
+    trade_off = "weight"
+
+    def __init__(
+        self,
+        env: EnvLike,
+        weight: float = PAPER_WEIGHT,
+        population: int | None = None,
+        generations: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(env)
+        size = math.sqrt(self.scenario.n_candidates * self.sizes[1])
+        self.weight, self.seed = checked("weight", weight, 1), counted("seed", seed, least=0)
+        self.population = counted("population", math.ceil(1.4 * size) if population is None else population)
+        self.generations = counted("generations", math.ceil(1.6 * size) if generations is None else generations)
+        self.n_decisions = self.n_scored = 0
+
+    @property
+    def subsets_per_decision(self) -> float:
+        """How many different subsets a decision has scored, on average."""
+        return self.n_scored / max(self.n_decisions, 1)
+
+    def choose(self, features: np.ndarray) -> np.ndarray:
+        objective = self.observer.paper_objective(features, self.weight)
+        chosen = first_places(objective.n_available, *self.sizes)
+        for b in np.flatnonzero(objective.n_available > self.sizes[0]):
+            problem = Objective(*objective[:2], *(field[b : b + 1] for field in objective[2:]))
+            search = _Search(problem, self.sizes, self.population, self.seed << 32 | zlib.crc32(features[b].tobytes()))
+            algorithms.eaGenerateUpdate(search, self.generations, verbose=False)
+            chosen[b, : search.width] = search.places(search.parents[:1])
+            self.n_scored += len(search.scored)
+        self.n_decisions += len(chosen)
+        return chosen
