@@ -1,6 +1,7 @@
 """Recorded bearings and received levels from a user's log, long or wide."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from os import PathLike
@@ -84,7 +85,7 @@ def read_bearings(path: str | PathLike[str] | BearingsFile, **options: Any) -> B
     """
     source = BearingsFile.of(path, **options)
     table = Table(source, BEARING_ROLES, MAX_ROWS)
-    is_long = bool(table.candidates("node")) and len({_node_name(c) for c in table.candidates("bearing")}) == 1
+    is_long = _is_long(table)
     table.load(
         () if is_long else _node_columns(table, "bearing"), names=table.candidates("node") + table.candidates("event")
     )
@@ -112,6 +113,14 @@ def read_bearings(path: str | PathLike[str] | BearingsFile, **options: Any) -> B
     return BearingLog(None if times is None else moments, start, tuple(reports.nodes), bearings, levels, table.report())
 
 
+def _is_long(table: Table) -> bool:
+    """Whether a column names each row's node. In a wide table, an id or a name is the row's own."""
+    bearings = table.candidates("bearing")
+    if not table.candidates("node") or len(table.named.get("bearing", ())) > 1:
+        return False
+    return len(bearings) == 1 or any(squash(c.label) not in ("id", "name", "label") for c in table.candidates("node"))
+
+
 def _read_long(table: Table, source: BearingsFile) -> _Reports:
     node, bearing, level = (table.find(role) for role in ("node", "bearing", "level"))
     if node is None or bearing is None:
@@ -119,7 +128,8 @@ def _read_long(table: Table, source: BearingsFile) -> _Reports:
     codes, names = table.names(node)
     nodes = sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
     places = np.append(pd.Index(nodes).get_indexer(names), -1)[codes]
-    return _Reports(nodes, _read_angles(table, source, [bearing]), level and _read_values(table, [level]), places)
+    levels = _read_values(table, [level]) if level else None
+    return _Reports(nodes, _read_angles(table, source, [bearing]), levels, places)
 
 
 def _read_wide(table: Table, source: BearingsFile) -> _Reports:
@@ -172,13 +182,14 @@ def _read_levels_file(table: Table, source: BearingsFile, reports: _Reports, tim
 
 def _node_columns(table: Table, role: str) -> list[Column]:
     """A wide table's columns of one quantity: those named for it, else all that have no other meaning."""
-    known = [*BEARING_ROLES.values(), _NOT_A_NODE, POSITION_ROLES["lat"], POSITION_ROLES["lon"]]
+    if named := table.candidates(role):
+        return named
     taken = {column for other in table.roles for column in table.candidates(other)}
-    return table.candidates(role) or [
-        column
-        for column in table.columns
-        if column.label and column not in taken and all(other.rank(column.label) is None for other in known)
-    ]
+    if len(table.candidates("time")) > 1:  # Beside a time column, T is the node after S.
+        taken -= {column for column in taken if column.label == "T"}
+    others = (_NOT_A_NODE, POSITION_ROLES["lat"], POSITION_ROLES["lon"])
+    unused = [column for column in table.columns if column.label and column not in taken]
+    return [column for column in unused if all(other.rank(column.label) is None for other in others)]
 
 
 def _node_name(column: Column) -> str:
@@ -189,10 +200,7 @@ def _node_name(column: Column) -> str:
 def _read_values(table: Table, columns: list[Column]) -> np.ndarray:
     values = np.column_stack([table.numbers(column) for column in columns])
     for column, own in zip(columns, values.T, strict=True):
-        unreadable = np.isnan(own) & table.cells(column).notna().to_numpy()
-        if unreadable.sum() > np.isfinite(own).sum():
-            raise table.cell_error(column, unreadable, "is not a number; correct it, or list it under missing")
-        table.drop(unreadable, "unreadable values")
+        table.drop(table.check_readable(column, own), "unreadable values")
     values[np.isin(np.abs(values), _NO_VALUE)] = np.nan
     return values
 
@@ -242,12 +250,13 @@ def _gather(table: Table, reports: _Reports, keys: np.ndarray) -> tuple[np.ndarr
 
 def _match(names: tuple[str, ...], known: tuple[str, ...]) -> list[int] | None:
     """The index into ``known`` of each name, or None if they cannot all be told."""
-    for simplify in (str, str.casefold, squash, _number):
+    by_number = [_number] if _bare(names) or _bare(known) else []
+    simplifications: list[Callable[[str], object]] = [str, str.casefold, squash, *by_number]
+    for simplify in simplifications:
         index = {simplify(name): place for place, name in enumerate(known)}
         places = [index.get(simplify(name), -1) for name in names]
         if len(index) == len(known) and None not in index and -1 not in places and len(set(places)) == len(names):
-            if simplify is not _number or _bare(names) or _bare(known):
-                return places
+            return places
     numbers = [_number(name) for name in names]
     for first in (0, 1):
         if _bare(names) and set(numbers) == set(range(first, first + len(known))) and len(names) == len(known):

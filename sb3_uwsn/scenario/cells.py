@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from sb3_uwsn.scenario.columns import UNITS
@@ -9,14 +10,23 @@ from sb3_uwsn.scenario.columns import UNITS
 _MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "?", "–", "—")  # noqa: RUF001
 MISSING = frozenset({"", "NaN", "None", *_MISSING_WORDS, *map(str.upper, _MISSING_WORDS)})
 
-_MINUS = str.maketrans("\u2212\u2013", "--")
+_PLAIN = str.maketrans("\u2212\u2013\u00ba", "--°")
 _NUMBER = re.compile(r"([-+]?[\d.,]+(?:e[-+]?\d+)?)\s*([a-z°]*)")
 _GROUP_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
+_LONG_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _FRACTION = re.compile(r"[-+]?[\d.,]*\d([.,])\d+")
 _PART = r"(\d+(?:\.\d*)?)"
-_BREAK = r"[\s°ºd:'\"\u2032\u2033\u2019\u201d]"
+_BREAK = r"[\s°d:'\"\u2032\u2019\u201d]"
 _DEGREES = re.compile(rf"([-+NSEW]?)\s*{_PART}(?:{_BREAK}+{_PART})?(?:{_BREAK}+{_PART})?{_BREAK}*([NSEW]?)")
+
+
+def tidy_name(cell: str) -> str:
+    """A name without the marks of its way through a spreadsheet: odd spaces, 7.0 for 7, or a grouped MMSI."""
+    name = " ".join(unicodedata.normalize("NFC", cell).split())
+    if re.fullmatch(r"\d{3}([ .,])\d{3}\1\d{3}", name):
+        return re.sub(r"\D", "", name)
+    return re.sub(r"^(\d+)\.0$", r"\1", name)
 
 
 def is_word(cell: str) -> bool:
@@ -39,20 +49,24 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return "." if "." in marks else "," if marks else None
 
 
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell.translate(_PLAIN)).lstrip("'")
+
+
 def parse_number(cell: str, decimal: str | None) -> tuple[float, str]:
     """The value of a cell (NaN if it has none) and the unit that follows it.
 
     :param cell: Such as ``1 234,5 m``.
     :param decimal: The file's decimal mark. With None, 1,234 and 1.234 are both fractions.
     """
-    match = _NUMBER.fullmatch(_GROUP_SPACE.sub("", cell.translate(_MINUS).lower().lstrip("'")))
+    match = _NUMBER.fullmatch(_GROUP_SPACE.sub("", _plain(cell).lower()))
     if match is None or (match[2] and match[2] not in UNITS):
         return math.nan, ""
     digits = match[1]
     marks = re.findall("[.,]", digits)
-    if could_be_thousands(digits) and (len(marks) > 1 or decimal not in (None, marks[0])):
-        digits = digits.replace(marks[0], "")
-    elif len(set(marks)) > 1:
+    if len(marks) > 1 and not _LONG_GROUPED.fullmatch(digits):
+        return math.nan, ""
+    if len(marks) > 1 or (could_be_thousands(digits) and decimal not in (None, marks[0])):
         digits = digits.replace(marks[0], "")
     try:
         return float(digits.replace(",", ".")), match[2]
@@ -62,7 +76,7 @@ def parse_number(cell: str, decimal: str | None) -> tuple[float, str]:
 
 def parse_degrees(cell: str) -> tuple[float, str]:
     """The signed value of a cell such as ``50°46.38'N`` (NaN if it has none) and its hemisphere letter."""
-    match = _DEGREES.fullmatch(cell.translate(_MINUS).replace(",", ".").lstrip("'").upper().replace("D", "d"))
+    match = _DEGREES.fullmatch(_plain(cell).replace(",", ".").upper().replace("D", "d"))
     if match is None:
         return math.nan, ""
     prefix, *parts, suffix = match.groups(default="0")

@@ -7,7 +7,7 @@ import numpy as np
 WINDOW = 7  # fixes in a running median, which therefore sees through three wild ones in a row
 JITTER = 50.0  # m that a good fix may be off
 CLOCK_SLACK = 5.0  # s that a time stamp may be off
-WILD_FACTOR = 8.0
+WILD_FACTOR = 4.0  # times the usual pace
 GAP_FACTOR, SHORTEST_GAP = 5.0, 200.0
 MOORED_TIME = 300.0
 
@@ -50,22 +50,23 @@ def runs(first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def find_wild(fixes: Fixes, max_speed: float) -> np.ndarray:
     """Fixes that lie much further from their neighbours' median than the target's own pace can explain."""
-    first, steps, intervals = fixes.first, fixes.steps, fixes.intervals
+    first, steps = fixes.first, fixes.steps
+    speeds = steps / np.maximum(fixes.intervals, 1e-3)
     wild = np.zeros(len(first), bool)
-    if not len(first):
-        return wild
     # Only a fix close in order to a leap can be wild, which spares most fixes of a dense file the medians below.
     near_leap = np.convolve((steps > JITTER) & ~first, np.ones(WINDOW), "full")[WINDOW // 2 :][: len(first)] > 0
-    suspects = np.flatnonzero(near_leap)
     starts, lengths = runs(first)
-    for part in np.array_split(suspects, len(suspects) // _BATCH + 1):
+    for part in _batches(near_leap):
         run = np.searchsorted(starts, part, side="right") - 1
         near = _windows(part, starts[run], lengths[run], WINDOW)
         off = np.abs(fixes.points[part] - _median(fixes.points.real[near]) - 1j * _median(fixes.points.imag[near]))
         far = (off > JITTER) & (lengths[run] > 2)
         part, run, near, off = part[far], run[far], near[far], off[far]
-        links = _windows(part, starts[run] + 1, lengths[run] - 1, 2 * WINDOW + 1)
-        pace = _median(steps[links] / np.maximum(intervals[links], 1e-3))
+        wide, narrow = (
+            _median(speeds[_windows(part, starts[run] + 1, lengths[run] - 1, size)]) for size in (2 * WINDOW + 1, 5)
+        )
+        # At a target's ends the window is lopsided, and a brief departure from a mooring must not look wild.
+        pace = np.where(near[:, WINDOW // 2] == part, wide, narrow)
         span = _median(np.abs(fixes.times[near] - fixes.times[part, None])) + CLOCK_SLACK
         wild[part] = off > JITTER + np.minimum(WILD_FACTOR * pace, max_speed) * span
     return wild
@@ -77,14 +78,17 @@ def find_breaks(fixes: Fixes, max_gap: float | None, max_speed: float) -> np.nda
     breaks = first | (fixes.steps > JITTER + max_speed * (intervals + CLOCK_SLACK))
     if max_gap is not None:
         return breaks | (intervals > max_gap)
-    long = np.flatnonzero(~first & (intervals > SHORTEST_GAP))
-    if len(long):
-        starts, lengths = runs(first)
+    silent = ~first & (intervals > SHORTEST_GAP)
+    if not silent.any():
+        return breaks
+    starts, lengths = runs(first)
+    overall = np.median(intervals[~first])
+    for long in _batches(silent):
         run = np.searchsorted(starts, long, side="right") - 1
         # Transponders report less often when slow, so the usual interval is that of the fixes nearby.
         usual = _median(intervals[_windows(long, starts[run] + 1, lengths[run] - 1, 2 * WINDOW + 1)])
         # A target with a handful of fixes has no usual interval of its own.
-        usual = np.where(lengths[run] > WINDOW, usual, np.minimum(usual, np.median(intervals[~first])))
+        usual = np.where(lengths[run] > WINDOW, usual, np.minimum(usual, overall))
         breaks[long] |= intervals[long] > GAP_FACTOR * usual
     return breaks
 
@@ -109,6 +113,12 @@ def find_moored(fixes: Fixes, breaks: np.ndarray, min_speed: float) -> np.ndarra
     duration = times[starts + lengths - 1] - times[starts]
     has_moored = np.isin(fixes.targets[starts], fixes.targets[starts[moored[starts]]])
     return moored | np.repeat(reach < min_speed * np.where(has_moored, 2 * MOORED_TIME, duration), lengths)
+
+
+def _batches(mask: np.ndarray) -> list[np.ndarray]:
+    """The indices where a mask is true, in portions whose windows take little memory."""
+    indices = np.flatnonzero(mask)
+    return np.array_split(indices, len(indices) // _BATCH + 1)
 
 
 def _windows(centres: np.ndarray, starts: np.ndarray, lengths: np.ndarray, size: int) -> np.ndarray:

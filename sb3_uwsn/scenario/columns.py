@@ -70,7 +70,7 @@ class Role:
 
     :param names: Whole names without units, best first. Names joined by ``|`` rank equally.
     :param words: Words that give the column away inside a longer name. Such a match ranks last.
-    :param unless: Words that rule such a match out.
+    :param unless: Words that rule a column out, unless it also speaks of degrees.
     """
 
     names: str
@@ -85,12 +85,12 @@ class Role:
     def rank(self, label: str) -> int | None:
         """How well a header fits (lower is better), or None if it does not."""
         words = set(split_words(label))
-        if words & _STATISTICS:
+        if words & _STATISTICS or (words.intersection(self.unless.split()) and not words.intersection(RADIANS)):
             return None
         for name in _readings(label):
             if name in self._ranks:
                 return self._ranks[name]
-        if words.intersection(self.words.split()) and not words.intersection(self.unless.split()):
+        if words.intersection(self.words.split()):
             return len(self._ranks)
         return None
 

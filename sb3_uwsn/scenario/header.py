@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sb3_uwsn.scenario.cells import decimal_mark, is_word
+from sb3_uwsn.scenario.cells import could_be_thousands, decimal_mark, is_word
 from sb3_uwsn.scenario.columns import UNITS, Column, split_words
 
 SPACES = " "
@@ -16,13 +16,18 @@ _HEADER_LINES = 100
 
 @dataclass(frozen=True)
 class Header:
-    """The shape of a table. ``lines`` counts the lines above the data, and ``width`` the cells of a data row."""
+    """The shape of a table."""
 
     separator: str
     columns: tuple[Column, ...]
     lines: int
+    """The number of lines above the data."""
     width: int
+    """The most cells in any of the first rows."""
     decimal: str | None
+    """The decimal mark, if the first rows prove one."""
+    unclear: dict[int, str]
+    """By column, a cell such as 1.250 in a table with semicolons, which often comes with points between thousands."""
 
 
 def find_header(lines: list[str], is_known: Callable[[str], bool]) -> Header | None:
@@ -36,7 +41,8 @@ def find_header(lines: list[str], is_known: Callable[[str], bool]) -> Header | N
     row = _best_row(rows[:_HEADER_LINES], is_known)
     if row is None:
         return None
-    labels, units = rows[row][1], []
+    labels = rows[row][1]
+    units: list[str] = []
     if labels[0] in ("#", "%") and separator == SPACES:
         labels = labels[1:]
     last_line, body = rows[row][0], rows[row + 1 :]
@@ -47,7 +53,10 @@ def find_header(lines: list[str], is_known: Callable[[str], bool]) -> Header | N
     units = units + [""] * len(labels)
     columns = tuple(Column(i, label.lstrip("#% "), units[i]) for i, label in enumerate(labels))
     width = max([len(labels), *(len(cells) for _, cells in body)])
-    return Header(separator, columns, last_line, width, decimal_mark(cell for _, cells in body for cell in cells))
+    decimal = decimal_mark(cell for _, cells in body for cell in cells)
+    doubtful = body if separator == ";" and decimal is None else []
+    unclear = {i: cell for _, cells in doubtful for i, cell in enumerate(cells) if could_be_thousands(cell)}
+    return Header(separator, columns, last_line, width, decimal, unclear)
 
 
 def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
@@ -66,7 +75,7 @@ def _find_separator(lines: list[str], is_known: Callable[[str], bool]) -> str:
         rows = [cells for _, cells in _split(lines, separator)]
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         if widths.total() > 1 or len(rows) == widths.total() == 1:
-            known = max(sum(map(is_known, cells)) for cells in rows if len(cells) > 1)
+            known = max(sum(map(is_known, filter(is_word, cells))) for cells in rows if len(cells) > 1)
             scores[separator] = (known if known > 1 else 0, max(widths.values()))
     return max(scores, key=scores.__getitem__, default=SPACES)
 

@@ -1,5 +1,6 @@
 """Node positions from a user's table."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from os import PathLike
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sb3_uwsn.scenario.base import ScenarioError
 from sb3_uwsn.scenario.columns import DEPLOYMENT, LAYOUT_ROLES, Column
 from sb3_uwsn.scenario.geo import Origin
 from sb3_uwsn.scenario.positions import Positions, angle_parts, read_depths, read_positions
@@ -20,6 +22,7 @@ MAX_RADIUS = 1_000_000.0
 MAX_DEPTH = 11_000.0
 
 _DAY = 86400.0
+_SUMMARIES = ("total", "totals", "sum", "mean", "average")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ def read_layout(path: str | PathLike[str] | LayoutFile, **options: Any) -> Layou
     table.load(angle_parts(table), names=groups + table.candidates("name"))
     if source.deployed_on:
         table.frame = table.frame[_in_water(table, source.deployed_on)]
-    _check_groups(table, groups)
+    _check_groups(table, groups, by_day=source.deployed_on is not None)
     positions = read_positions(table, source.positive_west)
     rows = _placed_rows(table, positions)
     depth_column = table.find("depth")
@@ -77,10 +80,35 @@ def _placed_rows(table: Table, positions: Positions) -> np.ndarray:
     filled = np.all([table.cells(column).notna() for column in positions.columns], axis=0)
     for column, values in zip(positions.columns, (positions.east, positions.north), strict=True):
         _check_readable(table, column, filled & np.isnan(values))
-    table.drop(~positions.known, "without a position")
-    if not positions.known.any():
+    known = positions.known
+    if positions.geographic:
+        _check_degrees(table, positions, filled)
+    table.drop(~known, "without a position")
+    if name := table.find("name"):
+        codes, names = table.names(name)
+        summary = known & np.array([*(text.lower().rstrip(":") in _SUMMARIES for text in names), False])[codes]
+        table.drop(summary, "with a total")
+        known &= ~summary
+    if not known.any():
         raise table.missing_error("the positions", "lat: ..., lon: ...} or {x: ..., y: ...")
-    return np.flatnonzero(positions.known)
+    return np.flatnonzero(known)
+
+
+def _check_degrees(table: Table, positions: Positions, filled: np.ndarray) -> None:
+    """Refuse to drop a node whose degrees are impossible, or whose position stands in other columns."""
+    lon, lat = positions.columns
+    for column, limit in ((lat, 91), (lon, 360)):
+        size = np.abs(table.numbers(column))
+        impossible = filled & ~positions.known & (size > limit) & ~np.isin(size, (999, 9999))
+        if impossible.any():
+            raise table.cell_error(column, impossible, "is out of range; correct it, or list it under missing")
+    for role in ("lat", "x"):
+        for column in table.candidates(role):
+            elsewhere = table.cells(lat).isna().to_numpy() & table.cells(column).notna().to_numpy()
+            if elsewhere.any():
+                keep = f"lat: {lat.label}" if role == "lat" else "x: null"
+                problem = f"has no {lat.label!r} beside it; fill that in, or drop the row with columns: {{{keep}}}"
+                raise table.cell_error(column, elsewhere, problem)
 
 
 def _check_readable(table: Table, column: Column, unknown: np.ndarray) -> None:
@@ -138,7 +166,7 @@ def _name_nodes(table: Table, groups: list[Column], rows: np.ndarray, places: np
     return nodes
 
 
-def _check_groups(table: Table, groups: list[Column]) -> None:
+def _check_groups(table: Table, groups: list[Column], by_day: bool) -> None:
     """Refuse rows from several years, sites or arrays, unless ``where`` lists them."""
     chosen = {table.column(label, "where") for label, _ in table.source.where}
     name, mixed = table.find("name"), {}
@@ -147,7 +175,7 @@ def _check_groups(table: Table, groups: list[Column]) -> None:
         if column in chosen or column == name or len(values) < 2:
             continue
         is_period = bool({"year", "season"}.intersection(column.words))
-        if is_period and getattr(table.source, "deployed_on", None):
+        if is_period and by_day:
             continue
         if is_period or len(values) < (codes >= 0).sum():  # A different value in each row labels nodes, not groups.
             mixed[column.label] = values
@@ -159,17 +187,19 @@ def _check_groups(table: Table, groups: list[Column]) -> None:
         )
 
 
-def _periods(table: Table) -> tuple[np.ndarray, np.ndarray]:
+def _periods(table: Table, day_first: bool | None) -> tuple[np.ndarray, np.ndarray]:
     """When each row's node went into the water and came out, NaN where unknown."""
     start, end = (
-        read_moments(table, column).seconds if (column := table.find(role)) else np.full(len(table.frame), np.nan)
+        read_moments(table, column, day_first).seconds
+        if (column := table.find(role))
+        else np.full(len(table.frame), np.nan)
         for role in ("deployed", "recovered")
     )
     return start, end
 
 
 def _in_water(table: Table, day: date) -> np.ndarray:
-    start, end = _periods(table)
+    start, end = _periods(table, table.source.day_first)
     if np.isnan(start).all():
         raise table.missing_error("the dates that deployed_on needs", "deployed: ..., recovered: ...")
     midnight = (day - EPOCH.date()).days * _DAY
@@ -188,10 +218,14 @@ def _check_periods(table: Table, rows: np.ndarray) -> None:
     """Refuse nodes that were never in the water together."""
     if not (table.find("deployed") and table.find("recovered")):
         return
-    start, end = (times[rows] for times in _periods(table))
-    if np.isfinite(start).any() and np.isfinite(end).any() and np.nanmax(start) > np.nanmin(end):
-        early, late = table.frame.index[rows[[np.nanargmin(end), np.nanargmax(start)]]]
-        raise table.error(
-            f"the node on line {early} was recovered before the one on line {late} was deployed; choose a day with"
-            " deployed_on, or keep all with columns: {recovered: null}"
-        )
+    readings = []
+    for day_first in (True, False) if table.source.day_first is None else (table.source.day_first,):
+        with suppress(ScenarioError):  # The dates rule this order out. They serve only as a check here.
+            readings.append([times[rows] for times in _periods(table, day_first)])
+    for start, end in readings:
+        if np.isfinite(start).any() and np.isfinite(end).any() and np.nanmax(start) > np.nanmin(end):
+            early, late = table.frame.index[rows[[np.nanargmin(end), np.nanargmax(start)]]]
+            raise table.error(
+                f"the node on line {early} was recovered before the one on line {late} was deployed; choose a day"
+                " with deployed_on, check day_first, or keep all with columns: {recovered: null}"
+            )

@@ -50,6 +50,8 @@ def read_positions(table: Table, positive_west: bool | None) -> Positions:
         return _read_degrees(table, lat, lon, positive_west, metres)
     if metres is None:
         raise table.missing_error("the positions", "lat: ..., lon: ...} or {x: ..., y: ...")
+    for column, values in zip(metres.columns, (metres.east, metres.north), strict=True):
+        table.check_readable(column, values)
     if not wants_metres and _looks_like_degrees(metres):
         east, north = (column.label for column in metres.columns)
         raise table.error(
@@ -101,12 +103,14 @@ def _read_angle(table: Table, role: str, column: Column) -> tuple[np.ndarray, bo
         for part, share in (("minutes", 60), ("seconds", 3600)):
             if part in parts and parts[part] != column:
                 values = values + np.copysign(np.nan_to_num(table.numbers(parts[part])) / share, values)
-    negative = ("s", "south") if role == "lat" else ("w", "west")
+    negative, positive = (("s", "south"), ("n", "north")) if role == "lat" else (("w", "west"), ("e", "east"))
     if "hemisphere" in parts:
         codes, letters = table.names(parts["hemisphere"])
         flipped = np.array([*(letter.lower() in negative for letter in letters), False])[codes]
         return np.where(flipped, -np.abs(values), values), stated or bool(letters)
-    if not stated and set(column.words).intersection(negative) and (values > 0).sum() >= (values < 0).sum():
+    words = set(column.words)
+    says_negative = words.intersection(negative) and words.isdisjoint((*positive, "negative", "neg"))
+    if not stated and says_negative and (values > 0).sum() >= (values < 0).sum():
         return -values, True
     return values, stated
 

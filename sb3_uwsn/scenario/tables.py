@@ -7,8 +7,9 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from io import TextIOWrapper
 from itertools import islice
 from typing import IO, Any
@@ -17,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from sb3_uwsn.scenario.base import ScenarioError
-from sb3_uwsn.scenario.cells import MISSING, could_be_thousands, parse_degrees, parse_number
+from sb3_uwsn.scenario.cells import MISSING, could_be_thousands, parse_degrees, parse_number, tidy_name
 from sb3_uwsn.scenario.columns import Column, Role, squash
 from sb3_uwsn.scenario.header import SPACES, Header, find_header
 from sb3_uwsn.scenario.sources import TableFile
@@ -80,18 +81,18 @@ class Table:
 
     def find(self, role: str) -> Column | None:
         """The loaded column that plays a role: the best-named one that is not empty."""
-        filled = [column for column in self.candidates(role) if self.cells(column).notna().any()]
-        if len(filled) < 2:
-            return filled[0] if filled else None
-        best, *others = sorted(filled, key=lambda column: self.roles[role].rank(column.label) or 0)
-        for other in others:
-            as_likely = self.roles[role].rank(other.label) == self.roles[role].rank(best.label)
-            if as_likely and not self.cells(other).equals(self.cells(best)):
-                raise self.error(
-                    f"both {best.label!r} and {other.label!r} could be the {role} column;"
-                    f" choose with columns: {{{role}: {best.label}}}"
-                )
-        return best
+        ranks = {column: self.roles[role].rank(column.label) or 0 for column in self.candidates(role)}
+        for rank in sorted(set(ranks.values())):
+            filled = [column for column in ranks if ranks[column] == rank and self.cells(column).notna().any()]
+            for other in filled[1:]:
+                if not self.cells(other).equals(self.cells(filled[0])):
+                    raise self.error(
+                        f"both {filled[0].label!r} and {other.label!r} could be the {role} column;"
+                        f" choose with columns: {{{role}: {filled[0].label}}}"
+                    )
+            if filled:
+                return filled[0]
+        return None
 
     def load(self, columns: Iterable[Column] = (), names: Iterable[Column] = ()) -> None:
         """Read the rows that ``where`` selects.
@@ -111,15 +112,18 @@ class Table:
                 keys = set(map(_match_key, values))
                 chunk = chunk[np.array([*(_match_key(text) in keys for text in texts), False])[codes]]
             chunks.append(chunk)
-        if not any(len(chunk) for chunk in chunks):
+        chunks = [chunk for chunk in chunks if len(chunk)]
+        if wanted and not chunks:
             for column, values in reversed(where):
                 if seen[column]:
-                    raise self.error(
-                        f"where selects no row: {column.label!r} is never {listing(values)}, but {listing(seen[column])}"
-                    )
-            if wanted:
-                raise self.error("has no rows of data under its header")
-        self.frame = pd.concat([chunk for chunk in chunks if len(chunk)] or [pd.DataFrame()])
+                    found = f"{column.label!r} is never {listing(values)}, but {listing(sorted(seen[column]))}"
+                    raise self.error(f"where selects no row: {found}")
+            raise self.error("has no rows of data under its header")
+        for column in as_text if len(chunks) > 1 else ():  # Categories stay cheap only if all chunks share them.
+            categories = pd.unique(np.concatenate([chunk[column.index].cat.categories for chunk in chunks]))
+            for chunk in chunks:
+                chunk[column.index] = chunk[column.index].cat.set_categories(categories)
+        self.frame = pd.concat(chunks or [pd.DataFrame()])
 
     def cells(self, column: Column) -> pd.Series:
         """A loaded column as it was parsed."""
@@ -144,12 +148,9 @@ class Table:
             value, unit = parse_number(text, decimal)
             return value * units.get(unit, np.nan) / factor if units and unit else value
 
-        values = self._convert(column, parse)
-        if units and decimal is None and self.header.separator == ";":
-            fractions = values[values % 1 > 0]
-            if len(fractions) and (np.abs(fractions) < 1000).all():  # Semicolons usually come with decimal commas.
-                raise self._unclear_mark(column, f"{fractions[0]:.3f}")
-        return values * factor
+        if units and decimal is None and column.index in self.header.unclear:
+            raise self._unclear_mark(column, self.header.unclear[column.index])
+        return self._convert(column, parse) * factor
 
     def degrees(self, column: Column) -> tuple[np.ndarray, bool]:
         """Latitudes or longitudes in any usual notation, and whether the cells state their hemisphere."""
@@ -160,7 +161,16 @@ class Table:
             letters.add(letter)
             return value
 
-        return self._convert(column, parse), any(letters)
+        values = self._convert(column, parse)
+        self.check_readable(column, values, "an angle")
+        return values, any(letters)
+
+    def check_readable(self, column: Column, values: np.ndarray, what: str = "a number") -> np.ndarray:
+        """The filled cells that gave no value. If they are the majority, the column is misread, which is an error."""
+        unreadable = np.isnan(values) & self.cells(column).notna().to_numpy()
+        if unreadable.sum() > np.isfinite(values).sum():
+            raise self.cell_error(column, unreadable, f"is not {what}; correct it, or list it under missing")
+        return unreadable
 
     def drop(self, rows: np.ndarray, reason: str) -> None:
         """Count the rows where ``rows`` is true as dropped."""
@@ -182,7 +192,7 @@ class Table:
             f"{text!r} in column {column.label!r} could be a fraction or thousands; set decimal to '.' or ','"
         )
 
-    def _convert(self, column: Column, parse: Any) -> np.ndarray:
+    def _convert(self, column: Column, parse: Callable[[str], float]) -> np.ndarray:
         """Floats from a column. Only the cells that are not plain numbers go through ``parse``, each text once."""
         cells = self.cells(column)
         if cells.dtype.kind in "fiu":
@@ -190,7 +200,7 @@ class Table:
         else:
             codes, distinct = pd.factorize(cells)
             distinct = np.asarray(distinct, object)
-            parsed = np.array([*(cell if type(cell) in (int, float) else np.nan for cell in distinct), np.nan])
+            parsed = np.array([*(cell if type(cell) in (int, float) else np.nan for cell in distinct), np.nan], float)
             if self.decimal != ",":
                 parsed[:-1] = pd.to_numeric(distinct, errors="coerce")
             rest = np.flatnonzero(np.isnan(parsed[:-1]))
@@ -229,6 +239,7 @@ class Table:
     def _read_header(self, max_rows: int) -> Header:
         named = {squash(label) for labels in self.named.values() for label in labels}
 
+        @cache
         def is_known(label: str) -> bool:
             return squash(label) in named or any(role.rank(label) is not None for role in self.roles.values())
 
@@ -259,7 +270,7 @@ class Table:
                 sep=r"\s+" if header.separator == SPACES else header.separator,
                 header=None,
                 names=range(header.width + 1),
-                dtype=dtypes | {column.index: "object" for column in as_text},
+                dtype=dtypes | {column.index: "category" for column in as_text},
                 decimal=self.decimal or ".",
                 na_values=[*MISSING, *self.source.missing],
                 keep_default_na=False,
@@ -270,9 +281,10 @@ class Table:
             ):
                 self.length += len(chunk)
                 chunk.index += header.lines + 1
-                rows = chunk[indices].dropna(how="all")
+                filled = chunk[indices].notna().to_numpy().any(axis=1)
+                rows = chunk.loc[filled, indices]
                 for index in range(len(header.columns), header.width + 1):
-                    spilled = rows.index[chunk[index].loc[rows.index].to_numpy().astype("S1") > b" "]
+                    spilled = rows.index[np.asarray(chunk[index], "S1")[filled] > b" "]
                     if len(spilled):
                         raise self.error(f"line {spilled[0]} {_TOO_WIDE}")
                 repeats = [rows[c.index] == c.label for c in wanted if rows[c.index].dtype.kind not in "fiu"]
@@ -287,12 +299,12 @@ def listing(texts: Iterable[str], most: int = 12) -> str:
 
 def _factorize(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     codes, distinct = pd.factorize(cells)
-    trimmed = [re.sub(r"^(\d+)\.0$", r"\1", str(cell).strip()) or None for cell in distinct.tolist()]
+    trimmed = [tidy_name(str(cell)) or None for cell in distinct.tolist()]
     merged, names = pd.factorize(np.array([*trimmed, None], object))
     return merged[codes], names.tolist()
 
 
 def _match_key(text: str) -> str | float:
     """What ``where`` compares: 4, 4.0 and 04 are the same, and case does not matter."""
-    value, unit = parse_number(text, None)
-    return text.strip().casefold() if unit or np.isnan(value) else value
+    value, unit = parse_number(tidy_name(text), None)
+    return tidy_name(text).casefold() if unit or np.isnan(value) else value

@@ -18,7 +18,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = 86400.0
 _SAMPLE = 50
 _MAX_DAYS = 40_000
-_NOT_A_TIME = "is not a time; write it like 2024-01-31 13:02:11, in UTC"
+_A_TIME = "a time such as 2024-01-31 13:02:11 (UTC)"
 _CLOCK = re.compile(r"(?<![\d:+])(\d\d?:\d\d)")
 _TIME_OF_DAY = re.compile(
     r"(\d+):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))?\s*(?:([AP])\.?M\.?)?\s*(?:Z|UTC|GMT)?\s*(?:([-+])(\d\d?):?(\d\d)?)?"
@@ -54,48 +54,53 @@ def read_times(table: Table, unit: str | None, *, intervals_only: bool = False) 
         return None
     if _holds_numbers(table, column):
         times = _from_numbers(table, column, unit)
-        if time and date and not times.dated and len(table.names(date)[1]) > 1 and "date" not in table.named:
-            raise table.error(
-                f"{time.label!r} holds plain numbers beside several dates in {date.label!r};"
-                " write it as hh:mm:ss, or set columns: {date: null} if it counts on through the days"
-            )
-    else:
-        times = read_moments(table, column, intervals_only=intervals_only)
         if time and date and not times.dated:
-            days = read_moments(table, date, intervals_only=intervals_only)
+            if not (unit or time.factor(SECONDS)) and np.nanmin(times.seconds) >= 100:
+                problem = "could be seconds or a time of day; set time_unit, or write it as hh:mm:ss"
+                raise table.cell_error(time, np.isfinite(times.seconds), problem)
+            if len(table.names(date)[1]) > 1:
+                raise table.error(
+                    f"{time.label!r} holds plain numbers beside several dates in {date.label!r};"
+                    " write it as hh:mm:ss, or set columns: {date: null} if it counts on through the days"
+                )
+    else:
+        times = read_moments(table, column, table.source.day_first, intervals_only=intervals_only)
+        if time and date and not times.dated:
+            days = read_moments(table, date, table.source.day_first, intervals_only=intervals_only)
             times = Times(days.seconds // _DAY * _DAY + times.seconds, dated=days.dated)
         elif not times.dated and (back := np.diff(times.seconds, prepend=np.nan) < -_DAY / 2).any():
             raise table.cell_error(column, back, "may lie past midnight; add a date column")
-    unreadable = np.isnan(times.seconds) & table.cells(column).notna().to_numpy()
-    if unreadable.sum() > np.isfinite(times.seconds).sum():
-        raise table.cell_error(column, unreadable, _NOT_A_TIME)
+    table.check_readable(column, times.seconds, _A_TIME)
     return times
 
 
-def read_moments(table: Table, column: Column, *, intervals_only: bool = False) -> Times:
+def read_moments(table: Table, column: Column, day_first: bool | None, *, intervals_only: bool = False) -> Times:
     """A column of dates, times of day, or both. Times without an offset are UTC."""
-    codes, distinct = pd.factorize(table.cells(column))
-    texts = pd.Index([str(cell).removesuffix(".0") for cell in distinct]) if distinct.dtype != "str" else distinct
-    seconds = np.full(len(texts) + 1, np.nan)  # The last one serves the code -1 of missing cells.
-    if np.isfinite(_parse_iso(texts[:_SAMPLE])).any():
-        seconds[:-1] = _parse_iso(texts)
-    rest = np.flatnonzero(np.isnan(seconds[:-1]))
-    pieces = [_CLOCK.split(text, maxsplit=1) for text in texts[rest].tolist()]
+    cells = table.cells(column)
+    if cells.dtype != "str":
+        cells = cells.map(lambda cell: str(cell).removesuffix(".0"), na_action="ignore")
+    is_iso = np.isfinite(_parse_iso(cells.iloc[:_SAMPLE])).any()
+    iso = _parse_iso(cells) if is_iso else np.full(len(cells), np.nan)
+    rest = np.isnan(iso) & cells.notna().to_numpy()
+    if not rest.any():
+        return Times(iso, dated=True)
+    codes, texts = pd.factorize(cells[rest])
+    pieces = [_CLOCK.split(text, maxsplit=1) for text in texts.tolist()]
     # Dates and clocks repeat far more often than whole cells do, so each distinct one is parsed once.
     day_codes, days = pd.factorize(np.array([piece[0] for piece in pieces], object))
     clock_codes, clocks = pd.factorize(np.array(["".join(piece[1:]) or "0:00" for piece in pieces], object))
     time_of_day = np.array([_parse_clock(clock) for clock in clocks])[clock_codes]
     no_date = (days == "")[day_codes]
-    if 2 * no_date.sum() > len(texts):
-        seconds[:] = np.nan
-        seconds[rest[no_date]] = time_of_day[no_date]
-        return Times(seconds[codes], dated=False)
+    if 2 * no_date[codes].sum() > cells.count():
+        seconds = np.full(len(cells), np.nan)
+        seconds[rest] = np.where(no_date, time_of_day, np.nan)[codes]
+        return Times(seconds, dated=False)
     if len(days) > _MAX_DAYS:
-        raise table.cell_error(column, np.isin(codes, rest), _NOT_A_TIME)
+        raise table.cell_error(column, rest, f"is not {_A_TIME}")
     readings = []
-    for day_first in _day_orders(table, column, days.tolist()):
-        seconds[rest] = np.array([_parse_day(day, day_first) for day in days])[day_codes] + time_of_day
-        readings.append(seconds[codes])
+    for order in _day_orders(table, column, days.tolist(), day_first):
+        readings.append(iso.copy())
+        readings[-1][rest] = (np.array([_parse_day(day, order) for day in days])[day_codes] + time_of_day)[codes]
     shift = readings[-1] - readings[0]
     shift = shift[np.isfinite(shift)]
     if shift.any() and not (intervals_only and np.ptp(shift) < 1e-3):
@@ -126,12 +131,12 @@ def _from_numbers(table: Table, column: Column, unit: str | None) -> Times:
         if len(steps) and np.median(steps) < 0.05:
             problem = "looks like a spreadsheet's or MATLAB's count of days; set time_unit to d or s"
             raise table.cell_error(column, np.isfinite(seconds), problem)
-    dated = bool(3e8 < np.nanmedian(seconds) < 3e9)  # as Unix time, from 1979 to 2065
+    dated = unit != "d" and bool(3e8 < np.nanmedian(seconds) < 3e9)  # as Unix time, from 1979 to 2065
     return Times(np.where(np.abs(seconds - 2e9) < 8e9, seconds, np.nan) if dated else seconds, dated)
 
 
-def _parse_iso(texts: pd.Index) -> np.ndarray:
-    moments = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce", cache=False)
+def _parse_iso(texts: pd.Series) -> np.ndarray:
+    moments = pd.to_datetime(pd.Index(texts), format="ISO8601", utc=True, errors="coerce", cache=False)
     return np.where(moments.isna(), np.nan, moments.as_unit("us").asi8 / 1e6)
 
 
@@ -153,7 +158,7 @@ def _parse_day(text: str, day_first: bool) -> float:
         return np.nan
     with suppress(ValueError, OverflowError):
         first, second = (
-            parser.parse(text.strip("'T_, "), default, dayfirst=day_first and match is not None, ignoretz=True)
+            parser.parse(text.strip("'T_, "), default=default, dayfirst=day_first and match is not None, ignoretz=True)
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
         )
         if first == second:
@@ -161,15 +166,16 @@ def _parse_day(text: str, day_first: bool) -> float:
     return np.nan
 
 
-def _day_orders(table: Table, column: Column, days: list[str]) -> list[bool]:
+def _day_orders(table: Table, column: Column, days: list[str], setting: bool | None) -> list[bool]:
     """The values of ``day_first`` that fit the dates."""
     matches = [match for day in days if (match := _DAY_AND_MONTH.search(day))]
     day_first = next((match[0] for match in matches if int(match[1]) > 12 >= int(match[3])), None)
     month_first = next((match[0] for match in matches if int(match[3]) > 12 >= int(match[1])), None)
-    setting = table.source.day_first
     if (day_first and month_first) or (month_first and setting) or (day_first and setting is False):
         dates = " and ".join(repr(day) for day in (day_first, month_first) if day)
-        raise table.error(f"column {column.label!r} has {dates}, which day_first cannot fit as it is; correct either")
+        raise table.error(
+            f"column {column.label!r} has {dates}, so no single order of day and month fits; check day_first"
+        )
     if setting is not None:
         return [setting]
     if day_first or month_first or not matches:

@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from sb3_uwsn.scenario.base import ScenarioError
-from sb3_uwsn.scenario.cleaning import Fixes, find_breaks, find_moored, find_wild, runs
+from sb3_uwsn.scenario.cleaning import JITTER, Fixes, find_breaks, find_moored, find_wild, runs
 from sb3_uwsn.scenario.columns import TRACK_ROLES, Column
 from sb3_uwsn.scenario.geo import Origin
 from sb3_uwsn.scenario.positions import angle_parts, read_depths, read_positions
@@ -142,14 +142,11 @@ def _clean(table: Table, source: TracksFile, fixes: Fixes, name_column: Column |
 
 def _check_one_target(table: Table, fixes: Fixes) -> None:
     """Refuse a nameless file whose fixes keep hopping between places, as those of several targets do."""
-    points = fixes.points
     twice = (fixes.intervals == 0) & (fixes.steps > 0)
-    # One target ends up further away after many fixes than after one. Interleaved ones come back.
-    lags = range(2, min(len(points) // 3, 30))
-    hops = any(
-        3 * np.median(np.abs(points[lag:][:999] - points[:-lag][:999])) < np.median(fixes.steps[1:1000]) for lag in lags
-    )
-    if twice.mean() > 0.25 or (hops and np.median(fixes.steps[1:1000]) > 50):
+    # One target is further away after several fixes than after one. Interleaved ones come back.
+    points = fixes.points[:1000]
+    moves = [np.median(np.abs(points[lag:] - points[:-lag])) for lag in range(1, min(len(points) // 3, 30))]
+    if twice.mean() > 0.25 or (moves and moves[0] > max(JITTER, 3 * min(moves))):
         raise table.error(
             "seems to hold several targets; name the column that tells them apart with columns: {name: ...},"
             " or set columns: {name: null} if there is one target"
