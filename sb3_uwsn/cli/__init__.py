@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from sb3_uwsn.cli import train
 from sb3_uwsn.extras import MissingExtraError
 
 app = typer.Typer(
@@ -13,6 +14,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command(context_settings=train.PASS_ON)(train.train)
+app.command(context_settings=train.PASS_ON)(train.enjoy)
+app.command(context_settings=train.PASS_ON)(train.zoo_plot)
 
 
 def main() -> None:

@@ -1,0 +1,138 @@
+"""RL Zoo's experiment manager, with this package's configs, scenarios and batched environment."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import yaml
+from rl_zoo3 import ALGOS
+from rl_zoo3.callbacks import TrialEvalCallback
+from rl_zoo3.exp_manager import ExperimentManager
+from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
+from sb3_contrib.common.maskable.utils import is_masking_supported
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
+
+from sb3_uwsn import ENV_IDS
+from sb3_uwsn.envs.batched import BatchedVecEnv
+from sb3_uwsn.integrations.zoo_entries import CONFIGS, check_names, shipped_entry, with_numbers
+from sb3_uwsn.scenario.presets import resolve
+
+MASKED_ALGORITHMS = ("d3qn_per", "maskable_ppo")
+SCENARIO_FILE = "scenario.yaml"
+EVALUATION_SEEDS = 2**32
+"""Added to the run's seed for evaluation, so that no model is chosen on episodes that it trained on."""
+MAX_EVALUATION_COPIES = 128
+
+_NOT_SETTINGS = ("reward_fn", "render_mode", "n_threads", "max_episode_steps", "disable_env_checker")
+
+
+@dataclass(frozen=True)
+class ScenarioFlags:
+    """What ``--scenario`` and ``--set`` ask for."""
+
+    file: Path | None = None
+    changes: dict[str, Any] = field(default_factory=dict)
+
+    def apply(self, env_id: str, env_kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The environment's arguments, with all its settings gathered into one ``scenario``."""
+        if env_id not in ENV_IDS:
+            if self.file or self.changes:
+                raise ValueError(f"--scenario and --set are for {', '.join(ENV_IDS)}; give {env_id} --env-kwargs")
+            return env_kwargs
+        settings = dict(env_kwargs)
+        others = {name: settings.pop(name) for name in _NOT_SETTINGS if name in settings}
+        base = settings.pop("scenario", None)
+        return {"scenario": resolve(env_id, self.file or base, **settings).replace(**self.changes), **others}
+
+
+class FairEvalCallback(MaskableEvalCallback):
+    """Evaluates on the same episodes each time, and with action masks where the model and the env have them."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._first_seed = self.eval_env.unwrapped._seeds[0]
+
+    def _init_callback(self) -> None:
+        super()._init_callback()
+        self.use_masking = takes_masks(self.model) and is_masking_supported(self.eval_env)
+
+    def _on_step(self) -> bool:
+        if self.n_calls % self.eval_freq == 0:
+            self.eval_env.seed(self._first_seed)
+        return super()._on_step() if self.use_masking else EvalCallback._on_step(self)
+
+
+class FairTrialEvalCallback(TrialEvalCallback, FairEvalCallback):
+    """The same for Optuna's trials."""
+
+
+def takes_masks(model: BaseAlgorithm) -> bool:
+    """Whether the model's ``predict`` accepts ``action_masks``."""
+    return isinstance(model, tuple(ALGOS[name] for name in MASKED_ALGORITHMS))
+
+
+class Manager(ExperimentManager):
+    """It takes the arguments of the zoo's manager, and the scenario's flags."""
+
+    def __init__(self, *args: Any, flags: ScenarioFlags, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.flags, self.env_id = flags, self.env_name.gym_id
+        if kwargs["config"] is None and (shipped_entry(self.algo, self.env_id) or not Path(self.config).is_file()):
+            self.config = str(CONFIGS / f"{self.algo}.yml")
+
+    def read_hyperparameters(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        if self.trial_id == 0 and self.storage and self.study_name:  # the zoo takes trial 0 for no trial
+            trial = self.load_trial(self.storage, self.study_name, 0)
+            self.custom_hyperparams = trial | (self.custom_hyperparams or {})
+        try:
+            hyperparams, saved = map(with_numbers, super().read_hyperparameters())
+        except yaml.YAMLError as error:
+            raise ValueError(f"{self.config} is not valid YAML: {' '.join(str(error).split())}") from None
+        if missing := {"policy", "n_timesteps"} - set(hyperparams):
+            raise ValueError(f"{self.config}: the entry for {self.env_id} needs {' and '.join(sorted(missing))}")
+
+        env_kwargs = hyperparams.pop("env_kwargs", self.env_kwargs)
+        earlier = Path(self.trained_agent).parent / self.env_name / SCENARIO_FILE
+        if self.continue_training and earlier.is_file():
+            env_kwargs = {"scenario": earlier} | env_kwargs
+        self.env_kwargs = self.eval_env_kwargs = self.flags.apply(self.env_id, env_kwargs)
+        if self._eval_env_kwargs_args:
+            self.eval_env_kwargs = ScenarioFlags().apply(self.env_id, self.env_kwargs | self._eval_env_kwargs_args)
+        return hyperparams, saved
+
+    def create_log_folder(self) -> None:
+        super().create_log_folder()
+        if self.env_id in ENV_IDS:
+            self.env_kwargs["scenario"].to_yaml(Path(self.params_path) / SCENARIO_FILE)
+
+    def _preprocess_action_noise(self, *args: Any) -> dict[str, Any]:
+        hyperparams = super()._preprocess_action_noise(*args)  # the last step that removes the zoo's own keys
+        check_names(ALGOS[self.algo], hyperparams)
+        return hyperparams
+
+    def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> VecEnv:
+        manager = copy.copy(self)  # trials may run in threads
+        if eval_env:
+            manager.seed += EVALUATION_SEEDS
+        if self._can_batch():
+            if eval_env and n_envs == 1:
+                n_envs = min(self.n_eval_episodes, MAX_EVALUATION_COPIES)
+            env_kwargs = self.eval_env_kwargs if eval_env else self.env_kwargs
+            log = None if eval_env or no_log else f"{self.save_path}/0"
+
+            def batch(env_fns: list[Callable[[], gym.Env]]) -> VecEnv:
+                return VecMonitor(BatchedVecEnv(len(env_fns), env_id=self.env_id, **env_kwargs), log, **monitor_kwargs)
+
+            monitor_kwargs, manager.vec_env_class = self.monitor_kwargs, batch  # type: ignore[assignment]
+        return ExperimentManager.create_envs(manager, n_envs, eval_env, no_log)
+
+    def _can_batch(self) -> bool:
+        """Wrappers of single environments, and subprocesses, need single environments."""
+        wrapped = self.env_wrapper or {"max_episode_steps", "disable_env_checker"} & set(self.eval_env_kwargs)
+        monitored_alike = set(self.monitor_kwargs) <= {"info_keywords"}
+        return self.env_id in ENV_IDS and self.vec_env_class is DummyVecEnv and monitored_alike and not wrapped
