@@ -174,7 +174,9 @@ class UniformReplayBuffer(ReplayBuffer):
 
     def truncate_last_trajectory(self) -> None:
         """Keep n-step returns from running on into the next transitions. Call it on resetting mid-episode."""
-        self.timeouts[self._newest_row, self.dones[self._newest_row] == 0] = 1
+        running = self._newest_row, self.dones[self._newest_row] == 0
+        self.timeouts[running] = 1
+        self.unusable[running] |= self.optimize_memory_usage  # the next episode overwrites their next observations
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplaySamples:  # type: ignore[override]
         """Draw transitions, with replacement.

@@ -24,7 +24,14 @@ from sb3_uwsn.d3qn_per.hyperparameters import DEFAULTS, DQN_DEFAULTS, env_attrib
 from sb3_uwsn.d3qn_per.masks import MASK_METHOD, FinalActionMask, current_masks, next_masks
 from sb3_uwsn.d3qn_per.optimizer import descend
 from sb3_uwsn.d3qn_per.policies import CnnPolicy, D3QNPolicy, MlpPolicy, MultiInputPolicy
-from sb3_uwsn.d3qn_per.storage import PathOrFile, describe, open_for_saving, read_description, write_archive
+from sb3_uwsn.d3qn_per.storage import (
+    PathOrFile,
+    archive_path,
+    describe,
+    open_for_saving,
+    read_description,
+    write_archive,
+)
 
 LOSSES = {"huber": F.smooth_l1_loss, "mse": F.mse_loss}
 _STOCK_POLICIES = {dqn.MlpPolicy: MlpPolicy, dqn.CnnPolicy: CnnPolicy, dqn.MultiInputPolicy: MultiInputPolicy}
@@ -252,7 +259,7 @@ class D3QNPER(DQN):
             if has_priorities:
                 buffer.update_priorities(batch.indices, q_values.detach() - targets)
             weights = batch.weights.view(-1) if hasattr(batch, "weights") else th.ones_like(targets)
-            loss = LOSSES[self.loss](q_values, targets, reduction="none").dot(weights / len(targets))
+            loss = LOSSES[self.loss](q_values, targets, reduction="none").dot(weights / targets.numel())
             descend(self.policy.optimizer, loss, self.max_grad_norm)
             total_loss += loss.item()
 
@@ -270,8 +277,11 @@ class D3QNPER(DQN):
             else:
                 q_values = self.q_net_target(next_obs)
                 next_values = q_values.gather(1, best_valid(q_values, valid)[:, None])
-            discounts = self.gamma if batch.discounts is None else batch.discounts
-            return th.addcmul(batch.rewards, (1 - batch.dones) * discounts, next_values.view(-1, 1)).view(-1)
+            if batch.discounts is None:
+                returns = batch.rewards.add(next_values.view(-1, 1), alpha=self.gamma)
+            else:
+                returns = batch.rewards.addcmul(next_values.view(-1, 1), batch.discounts)
+            return th.where(batch.dones.bool(), batch.rewards, returns).view(-1)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_reads_masks", "_last_masks"]
@@ -294,7 +304,7 @@ class D3QNPER(DQN):
         """As SB3's ``load``, and ``env`` may be an id. It runs pickled code: use ``load_policy`` on others' files."""
         if "hyperparameters" not in read_description(path):
             raise ValueError(f"{path} holds only a policy. Open it with load_policy.")
-        return super().load(path, env, *args, **kwargs)  # type: ignore[arg-type]
+        return super().load(archive_path(path), env, *args, **kwargs)  # type: ignore[arg-type]
 
     def save_replay_buffer(self, path: PathOrFile) -> None:
         """Pickle the replay buffer, with its priorities. An interruption keeps the old file."""

@@ -24,8 +24,8 @@ class DuelingQNetwork(QNetwork):
         *trunk, plain_head = self.q_net
         self.q_net[-1] = head = nn.Linear(plain_head.in_features, n_actions + 1)
         self._layers = (*trunk, head)  # a tuple, because looking up a module's children is slow
-        # V - mean(A) is the dot product of this and the last layer's outputs.
-        self.register_buffer("centring", th.tensor([-1 / n_actions] * n_actions + [1.0]), persistent=False)
+        # V - mean(A) is this row times the last layer's outputs.
+        self.register_buffer("centring", th.tensor([[-1 / n_actions] * n_actions + [1.0]]), persistent=False)
         space = self.observation_space
         is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
         self._needs_extractor = not (is_vector and type(self.features_extractor) is FlattenExtractor)
@@ -42,13 +42,14 @@ class DuelingQNetwork(QNetwork):
 
     def forward(self, obs: PyTorchObs) -> th.Tensor:
         outputs = self._layers[-1].forward(self._hidden(obs))
-        return outputs[:, :-1] + (outputs @ self.centring)[:, None]
+        return outputs[:, :-1] + outputs @ self.centring.T
 
     def values_of(self, obs: PyTorchObs, actions: th.Tensor) -> th.Tensor:
         """Q (batch,) of one action in each row. Q is linear in the last layer, so other actions need no output."""
-        weight, bias, centring = self._layers[-1].weight, self._layers[-1].bias, self.centring
-        weights = weight.index_select(0, actions) + centring @ weight
-        return th.linalg.vecdot(weights, self._hidden(obs)) + (bias.index_select(0, actions) + centring.dot(bias))
+        head, centring = self._layers[-1], self.centring
+        weight, bias = head.weight, head.bias
+        products = th.linalg.vecdot(weight.index_select(0, actions) + centring.mm(weight), self._hidden(obs))
+        return products + bias.index_select(0, actions) + centring.mv(bias)
 
 
 def best_actions(network: nn.Module, obs: PyTorchObs, valid: th.Tensor | None) -> th.Tensor:
@@ -63,6 +64,7 @@ def best_valid(scores: th.Tensor, valid: th.Tensor | None) -> th.Tensor:
 
 def action_values(network: nn.Module, obs: PyTorchObs, actions: th.Tensor) -> th.Tensor:
     """Q (batch,) of the given actions (batch,)."""
-    if type(network) is DuelingQNetwork:
+    # On a GPU the whole last layer costs no more, and picking rows has a backward pass that is not reproducible.
+    if type(network) is DuelingQNetwork and actions.is_cpu:
         return network.values_of(obs, actions)
     return network(obs).gather(1, actions[:, None]).view(-1)

@@ -10,13 +10,17 @@ _ADAM_OPTIONS = ("lr", "eps", "weight_decay", "decoupled_weight_decay", "amsgrad
 
 
 class FusedAdam(th.optim.Adam):
-    """PyTorch's fused Adam, with the same options and state. For small networks, the stock ``step`` spends longer
-    on checking and collecting its tensors than on the update."""
+    """PyTorch's fused Adam, with the same options and state.
+
+    On small networks, the profiler marks and hooks around an optimizer's ``step`` cost as much as the update, so this
+    one goes straight to PyTorch's functional Adam. Step hooks do not run.
+    """
 
     def __init__(self, params: Any, **options: Any) -> None:
         super().__init__(params, fused=True, **options)
+        self.step = self._step  # type: ignore[method-assign]  # a method named `step` would be wrapped again
 
-    def step(self, closure: Any = None) -> Any:
+    def _step(self, closure: Any = None) -> Any:
         group = self.param_groups[0]
         parameters = [parameter for parameter in group["params"] if parameter.grad is not None]
         states = [self.state[parameter] for parameter in parameters]

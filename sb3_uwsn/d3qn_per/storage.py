@@ -24,6 +24,10 @@ FORMAT_VERSION = 1
 DESCRIPTION_FILE = "d3qn_per.json"
 WEIGHTS_FILE = "policy.pth"  # SB3's name
 _ONLINE = "q_net."
+_SIGNS_OF_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, OSError),
+    *(LookupError, ValueError, TypeError, AttributeError, RuntimeError),
+)
 
 PathOrFile = str | Path | io.BufferedIOBase
 
@@ -140,26 +144,23 @@ def save_policy(policy: D3QNPolicy, path: PathOrFile, metadata: dict[str, Any] |
     write_archive(path, archive, describe(policy, metadata=metadata))
 
 
+def archive_path(path: PathOrFile) -> PathOrFile:
+    """``save("run")`` writes run.zip, which is then meant even if there is a folder named run."""
+    return f"{path}.zip" if isinstance(path, str | Path) and Path(path).is_dir() else path
+
+
 @contextmanager
 def _open_member(path: PathOrFile, name: str) -> Iterator[io.BytesIO]:
     """One file of a saved archive. Whatever shows that it is damaged, also within the block, becomes a ValueError."""
-    is_path = isinstance(path, str | Path)
-    # A folder often has the name of the model beside it.
-    file = open_path(f"{path}.zip" if is_path and Path(str(path)).is_dir() else path, "r", suffix="zip")
+    file = open_path(archive_path(path), "r", suffix="zip")
     try:
         with zipfile.ZipFile(file) as contents:
             yield io.BytesIO(contents.read(name))
-    except (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, LookupError, OSError) as error:
-        raise _not_a_model(path) from error
-    except (ValueError, TypeError, AttributeError, RuntimeError) as error:
-        raise _not_a_model(path) from error
+    except _SIGNS_OF_DAMAGE as error:
+        raise ValueError(f"{path} is damaged, or was not saved by D3QNPER.") from error
     finally:
-        if is_path:
+        if file is not path:
             file.close()
-
-
-def _not_a_model(path: PathOrFile) -> ValueError:
-    return ValueError(f"{path} is damaged, or was not saved by D3QNPER.")
 
 
 def read_description(path: PathOrFile) -> dict[str, Any]:
