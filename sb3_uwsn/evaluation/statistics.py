@@ -1,0 +1,165 @@
+"""The metrics, and the paired bootstrap behind every interval.
+
+A metric is held as *draws*: an array whose first entry is the estimate, and whose others are its value in each
+resample. All schedulers share the resamples, so arithmetic on draws is paired.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from sb3_uwsn.evaluation.tally import Run
+from sb3_uwsn.scenario.settings import Scenario
+
+N_RESAMPLES, MAX_GROUPS = 2000, 500
+"""Beyond ``MAX_GROUPS``, episodes are resampled in that many groups, which gives the same interval."""
+
+DAY = 86_400.0
+_Z = float(ndtri(0.975))
+
+
+@dataclass(frozen=True)
+class Metric:
+    """How a metric is shown."""
+
+    title: str
+    unit: str = ""
+    more_is_better: bool = False
+
+    @property
+    def label(self) -> str:
+        """The title with its unit."""
+        return f"{self.title} ({self.unit})" if self.unit else self.title
+
+
+METRICS = {
+    "rmse": Metric("RMSE", "m"),
+    "energy": Metric("Energy", "J per pass"),
+    "lost": Metric("Lost tracks"),
+    "nees": Metric("NEES"),
+    "decision_time": Metric("Decision time", "s"),
+    "return": Metric("Return", more_is_better=True),
+    "cost": Metric("Cost"),
+    "members": Metric("Members"),
+    "mock_distance": Metric("Mock distance"),
+    "bound": Metric("Cramér-Rao bound", "m"),
+    "life": Metric("Life", "passes", more_is_better=True),
+    "life_days": Metric("Life", "days", more_is_better=True),
+    "tracking_life": Metric("Until a lost track", "passes", more_is_better=True),
+}
+LIFE_METRICS = ("life", "life_days", "tracking_life")
+"""These apply to episodes of several passes."""
+
+
+def ratio_terms(metric: str, passes: np.ndarray, scenario: Scenario) -> tuple[np.ndarray, np.ndarray]:
+    """A metric's numerator and denominator in each pass. The metric is the ratio of their sums, or its root."""
+    steps, first = passes["steps"], passes["number"] == 0
+    length = steps / scenario.n_steps
+    match metric:
+        case "rmse":
+            return passes["squared_error"], steps
+        case "energy":
+            return passes["energy"], length
+        case "lost":
+            return passes["lost"], passes["complete"]
+        case "mock_distance":
+            return passes["mock_distance"], passes["reported"]
+        case "return":
+            return passes["reward"], first
+        case "life":
+            return length, first
+        case "life_days":
+            return (steps * scenario.step_time + ~first * scenario.pass_gap) / DAY, first
+        case "tracking_life":
+            losses = np.cumsum(passes["lost"])
+            before = (losses - passes["lost"])[first][passes["episode"]]
+            return length * (losses == before), first
+    return passes[metric], steps
+
+
+def ratio(metric: str, numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """A metric from the sums of its terms. It is NaN where nothing was counted."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = numerator / denominator
+    return np.sqrt(mean) if metric in ("rmse", "bound") else mean
+
+
+def percent(draws: np.ndarray, base: np.ndarray) -> np.ndarray:
+    """How far ``draws`` lie above ``base``, in percent of its size. It is NaN where that is zero."""
+    return 100 * (draws - base) / np.where(base == 0, np.nan, np.abs(base))
+
+
+class Bootstrap:
+    """One set of resamples.
+
+    Simulated episodes are independent, and are resampled. Passes of one real vessel are not, so vessels are resampled
+    instead. An episode of several passes holds several vessels, and then both are resampled at once.
+
+    :param n_episodes: How many episodes there are.
+    :param vessels: The distinct vessels in them, in rising order.
+    """
+
+    def __init__(self, scenario: Scenario, n_episodes: int, vessels: np.ndarray) -> None:
+        self.scenario, self._vessels, self.by_vessel = scenario, vessels, len(vessels) > 1
+        by_episode = scenario.n_passes > 1 or not self.by_vessel
+        n_groups = min(n_episodes, MAX_GROUPS) if by_episode else 1
+        generator = np.random.default_rng(0)
+        self._episode_weights, self._vessel_weights = (_weights(n, generator) for n in (n_groups, len(vessels)))
+        self._normals = np.append(0.0, generator.standard_normal(N_RESAMPLES))
+        n_units = min(n for n, used in ((n_groups, by_episode), (len(vessels), self.by_vessel)) if used)
+        # With few units the bootstrap's spread is too small, and is itself uncertain: widen it to Student's.
+        self._widening = stdtrit(n_units - 1, 0.975) / _Z * np.sqrt(n_units / (n_units - 1)) if n_units > 1 else np.nan
+
+    def draws(self, metric: str, run: Run, kept: np.ndarray | None = None) -> np.ndarray:
+        """A metric of one run, over the passes that are ``kept``."""
+        if metric == "decision_time":
+            n_calls, mean, variance = run.timing
+            return mean * np.exp(self._normals * np.sqrt(variance / n_calls) / mean)
+        passes = run.passes if kept is None else run.passes[kept]
+        whole_episodes = self.scenario.n_passes > 1 and metric in ("return", *LIFE_METRICS)
+        terms = ratio_terms(metric, passes, self.scenario)
+        return ratio(metric, *(self._sums(values, passes, whole_episodes) for values in terms))
+
+    def interval(self, draws: np.ndarray) -> tuple[float, float, float]:
+        """The estimate and the ends of its 95% interval."""
+        estimate, resampled = draws[0], draws[1:][np.isfinite(draws[1:])]
+        if len(resampled) < 0.975 * N_RESAMPLES:
+            return float(estimate), np.nan, np.nan
+        low, high = estimate + self._widening * (np.quantile(resampled, [0.025, 0.975]) - estimate)
+        return float(estimate), float(np.minimum(low, estimate)), float(np.maximum(high, estimate))
+
+    def summary(self, metric: str, run: Run) -> tuple[float, float, float]:
+        """A metric's estimate and interval, within the values that it can take."""
+        estimate, low, high = self.interval(self.draws(metric, run))
+        if metric == "lost" and (n := int(run.passes["complete"].sum())):
+            # A rare event may be missing from every resample, so the interval is at least Wilson's.
+            centre = (n * estimate + _Z**2 / 2) / (n + _Z**2)
+            reach = _Z * np.sqrt(n * estimate * (1 - estimate) + _Z**2 / 4) / (n + _Z**2)
+            low, high = np.fmin(low, min(centre - reach, estimate)), min(np.fmax(high, centre + reach), 1.0)
+        return estimate, float(low if metric == "return" else np.maximum(low, 0.0)), float(high)
+
+    def _sums(self, values: np.ndarray, passes: np.ndarray, whole_episodes: bool) -> np.ndarray:
+        n_groups, n_vessels = self._episode_weights.shape[1], len(self._vessels)
+        cells = passes["episode"] % n_groups * n_vessels + np.searchsorted(self._vessels, passes["vessel"])
+        by_vessel = self._episode_weights @ np.bincount(cells, values, n_groups * n_vessels).reshape(n_groups, -1)
+        return by_vessel.sum(1) if whole_episodes else (by_vessel * self._vessel_weights).sum(1)
+
+
+def _weights(n: int, generator: np.random.Generator) -> np.ndarray:
+    """How often each of ``n`` units is in the sample, and then in each resample."""
+    picks = generator.integers(n, size=(N_RESAMPLES, n)) + n * np.arange(N_RESAMPLES)[:, None]
+    return np.vstack([np.ones(n), np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)])
+
+
+def along_curve(xs: np.ndarray, ys: np.ndarray, x: np.ndarray, more_is_better: bool) -> np.ndarray:
+    """The value at ``x`` (draws,) of the line through the points (n_points, draws), in each draw.
+
+    Where the line passes ``x`` more than once, its best value counts. Where it falls short, the nearest segment is
+    extended.
+    """
+    left, right, sign = xs[:-1], xs[1:], -1 if more_is_better else 1
+    with np.errstate(divide="ignore", invalid="ignore"):
+        values = ys[:-1] + np.where(left == right, 0.0, (x - left) / (right - left)) * np.diff(ys, axis=0)
+    gaps = np.maximum(np.maximum(np.minimum(left, right) - x, x - np.maximum(left, right)), 0.0)
+    return sign * np.where(gaps == gaps.min(0), sign * values, np.inf).min(0)

@@ -1,0 +1,116 @@
+"""Running schedulers through one fixed set of episodes."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from time import perf_counter
+
+import numpy as np
+
+from sb3_uwsn.envs.rewards import RewardFunction, rewarded_step
+from sb3_uwsn.envs.scale import measure_scale
+from sb3_uwsn.envs.simulator import Simulator, Step
+from sb3_uwsn.evaluation.bound import advance_bounds
+from sb3_uwsn.evaluation.tally import MAX_STEP_BINS, PASS, STEP, Run, add_step
+from sb3_uwsn.scenario.settings import Scenario
+from sb3_uwsn.schedulers.adapters import Predictor, UserRule
+from sb3_uwsn.schedulers.base import Scheduler
+from sb3_uwsn.subsets import NO_ITEM
+
+MAX_BATCH, MAX_BATCH_BYTES, MAX_BATCH_ACTIONS = 1024, 32_000_000, 2_000_000
+MAX_OPENING = 120
+"""How many steps of the first episode are kept for pictures."""
+
+
+class Trial:
+    """The episodes that every scheduler faces.
+
+    :param scenario: What to simulate.
+    :param seeds: One for each episode, as ``env.reset`` takes it.
+    :param reward_fn: A reward in place of the scenario's.
+    """
+
+    def __init__(self, scenario: Scenario, seeds: Sequence[int], reward_fn: RewardFunction | None = None) -> None:
+        self.scenario, self.seeds, self.reward_fn = scenario, np.array(seeds), reward_fn
+        self._scale = measure_scale(scenario)
+        one = Simulator(scenario, self._scale)
+        self.site, self._simulators = one.site, {1: one}
+        self._bytes_per_copy = sum(array.nbytes for array in one.networks) + one.worlds.nodes.nbytes
+
+    def run(self, scheduler: Scheduler, progress: Callable[[float], None] | None = None) -> Run:
+        """Play every episode, a batch at a time. ``progress`` is told the share that is done."""
+        scenario, n_episodes = self.scenario, len(self.seeds)
+        by_step, spent = np.zeros(min(scenario.n_steps, MAX_STEP_BINS), STEP), np.zeros(self.site.n_nodes)
+        finished, opening, clock = bytearray(), [], _Clock()
+        for episodes in np.array_split(np.arange(n_episodes), math.ceil(n_episodes / self._batch_size(scheduler))):
+            simulator = self._simulator(len(episodes))
+            model, nodes = simulator.networks.model, simulator.worlds.nodes
+            passes = np.zeros(len(episodes), PASS)
+            bounds = np.zeros((len(episodes), 2 * scenario.dimensions, 2 * scenario.dimensions))
+            steps = self._play(simulator, scheduler, self.seeds[episodes], clock)
+            for tick, (running, truths, chosen, step) in enumerate(steps, 1):
+                least = advance_bounds(model, truths, nodes, step.outcomes, step.members, bounds)
+                if (ended := add_step(model, step.outcomes, running, least, passes, by_step)).any():
+                    passes["episode"] = episodes
+                    finished += passes[ended].tobytes()
+                    passes[ended] = 0
+                if episodes[0] == 0 and running[0] and tick <= MAX_OPENING:
+                    opening.append(chosen[0].copy())
+                if progress:
+                    left = simulator.running.sum() * (1 - tick / (scenario.n_steps * scenario.n_passes))
+                    progress((episodes[-1] + 1 - left) / n_episodes)
+            spent += simulator.networks.nodes["ledger"].sum((0, 2))
+        table = np.frombuffer(finished, PASS)
+        return Run(table[np.argsort(table["episode"], kind="stable")], by_step, spent, clock.timing, _padded(opening))
+
+    def _play(
+        self, simulator: Simulator, scheduler: Scheduler, seeds: np.ndarray, clock: "_Clock"
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, Step]]:
+        """For each step of a batch: who was running, the truth before it, the choice, and the result."""
+        simulator.seed(seeds)
+        scheduler.reset(seeds)
+        features, advance = simulator.reset(), rewarded_step(simulator, self.reward_fn)
+        while (running := simulator.running).any():
+            truths, start = simulator.worlds.truth.copy(), perf_counter()
+            chosen = scheduler.decide(simulator.networks, features)
+            clock.add((perf_counter() - start) / len(seeds))
+            chosen = np.array(chosen, np.int64, order="C")
+            step = advance(chosen)
+            features = step.features
+            yield running, truths, chosen, step
+
+    def _batch_size(self, scheduler: Scheduler) -> int:
+        if isinstance(scheduler, UserRule):
+            return 1
+        by_actions = (
+            MAX_BATCH_ACTIONS // scheduler.observer.n_subsets if isinstance(scheduler, Predictor) else MAX_BATCH
+        )
+        return max(min(MAX_BATCH, MAX_BATCH_BYTES // self._bytes_per_copy, by_actions), 1)
+
+    def _simulator(self, n_copies: int) -> Simulator:
+        if n_copies not in self._simulators:
+            self._simulators[n_copies] = Simulator(self.scenario, self._scale, n_copies)
+        return self._simulators[n_copies]
+
+
+class _Clock:
+    """The running mean and variance of durations. The first may include compiling, so the second replaces it."""
+
+    def __init__(self) -> None:
+        self._calls, self._total, self._squares = 0, 0.0, 0.0
+
+    def add(self, seconds: float) -> None:
+        if self._calls == 1:
+            self._total = self._squares = 0.0
+        self._calls, self._total, self._squares = self._calls + 1, self._total + seconds, self._squares + seconds**2
+
+    @property
+    def timing(self) -> np.ndarray:
+        n = max(self._calls - 1, 1)
+        return np.array([n, self._total / n, max(self._squares / n - (self._total / n) ** 2, 0.0)])
+
+
+def _padded(rows: list[np.ndarray]) -> np.ndarray:
+    table = np.full((len(rows), max(map(len, rows))), NO_ITEM)
+    for target, row in zip(table, rows, strict=True):
+        target[: len(row)] = row
+    return table

@@ -1,0 +1,128 @@
+"""Opening saved models and RL Zoo's run folders. Only other algorithms' models need pickle."""
+
+import json
+import logging
+import pickle
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.utils import ConstantSchedule
+
+from sb3_uwsn.d3qn_per.storage import DESCRIPTION_FILE, load_policy
+
+logger = logging.getLogger(__name__)
+
+_NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """What a ``VecNormalize`` does to observations."""
+
+    mean: np.ndarray
+    deviation: np.ndarray
+    limit: float
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
+        return ((observations - self.mean) / self.deviation).clip(-self.limit, self.limit).astype(np.float32)
+
+
+def open_model(path: Path) -> tuple[Any, Normalization | None]:
+    """The policy in a model file or a run folder, and the normalisation that its run folder records."""
+    file = _model_file(path)
+    try:
+        with zipfile.ZipFile(file) as archive:
+            data = None if DESCRIPTION_FILE in archive.namelist() else json.loads(archive.read("data"))
+        is_ours = data is None or "per_alpha" in data or data["policy_class"]["__module__"].startswith("sb3_uwsn")
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError):
+        raise ValueError(f"{file} is damaged, or is not a model saved by Stable-Baselines3") from None
+    policy = load_policy(file) if is_ours or data is None else _unpickle_policy(file, data)
+    normalization = _normalization(file.parent)
+    if normalization and normalization.mean.shape != policy.observation_space.shape:
+        raise ValueError(f"the VecNormalize statistics in {file.parent} are not those of {file.name}")
+    return policy, normalization
+
+
+def _model_file(path: Path) -> Path:
+    """A folder stands for its final model, as in the zoo's ``enjoy``, or for the best one if training was cut short."""
+    final = [folder.with_name(f"{folder.name}.zip") for folder in _zoo_folders(path)]
+    for file in (path, *final, path / "model.zip", path / "best_model.zip", Path(f"{path}.zip")):
+        if file.is_file():
+            return file
+    if path.is_dir():
+        raise ValueError(f"{path} holds no model: give one run's folder, such as logs/d3qn_per/UWSNTrack-v0_1")
+    raise ValueError(f"no such model file or folder: {path}")
+
+
+def _zoo_folders(run: Path) -> list[Path]:
+    """The zoo keeps a run's settings in a folder that is named after the environment."""
+    return sorted(config.parent for config in run.glob("*-v[0-9]*/config.yml"))
+
+
+def _unpickle_policy(file: Path, data: dict[str, Any]) -> Any:
+    logger.warning("%s is not a D3QNPER model, so it is opened with SB3's loader, which runs pickled code", file)
+    try:
+        unused = dict.fromkeys(set(data) - set(_NEEDED))
+        stored: Any = load_from_zip_file(file, custom_objects=unused, device="cpu")
+        kind, options, observations, actions = (stored[0][key] for key in _NEEDED)
+        policy = kind(observations, actions, ConstantSchedule(0.0), **options)
+        policy.load_state_dict(stored[1]["policy"])
+    except Exception as error:  # unpickling can raise anything
+        reason = " ".join(str(error).split())
+        raise ValueError(f"SB3 cannot open {file}: {type(error).__name__}: {reason:.200}") from error
+    return policy
+
+
+class _Inert:
+    """Stands for every class and function that a pickle names, and only keeps what it is given."""
+
+    arguments: tuple[Any, ...] = ()
+    state: Any = ()
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def floats(self) -> np.ndarray:
+        """The values, if this stands for a flat array of float64."""
+        return np.frombuffer(
+            [part for part in (*self.arguments, *self.state) if isinstance(part, bytes | bytearray)][-1]
+        )
+
+
+class _InertReader(pickle.Unpickler):
+    """Reads the data in a pickle without importing or calling anything that it names."""
+
+    def find_class(self, module: str, name: str) -> type:
+        return _Inert
+
+
+def _normalization(run: Path) -> Normalization | None:
+    for folder in _zoo_folders(run):
+        file = folder / "vecnormalize.pkl"
+        try:
+            listed = yaml.load((folder / "config.yml").read_bytes(), yaml.BaseLoader)
+            config = dict(listed[0] if isinstance(listed, list) else listed)  # the zoo writes an OrderedDict
+            if wrappers := sorted({"env_wrapper", "vec_env_wrapper"} & set(config)):
+                logger.warning("%s was trained with an %s, which is not applied here", run, wrappers[0])
+            if str(config.get("normalize", "false")).lower() == "false":
+                continue
+            with file.open("rb") as opened:
+                settings = _InertReader(opened).load().state
+            if settings["norm_obs"]:
+                moments = settings["obs_rms"].state
+                deviation = np.sqrt(moments["var"].floats() + settings["epsilon"])
+                return Normalization(moments["mean"].floats(), deviation, float(settings["clip_obs"]))
+        except FileNotFoundError:
+            raise ValueError(f"{run} was trained with VecNormalize, but {file} is missing") from None
+        except (pickle.UnpicklingError, yaml.YAMLError, EOFError, LookupError, AttributeError, TypeError, ValueError):
+            raise ValueError(f"config.yml or vecnormalize.pkl in {folder} is damaged") from None
+    return None
