@@ -50,6 +50,7 @@ def read_layout(path: str | PathLike[str] | LayoutFile, **options: Any) -> Layou
     table = Table(source, LAYOUT_ROLES, MAX_ROWS)
     groups = [column for column in table.columns if DEPLOYMENT.rank(column.label) is not None]
     table.load(angle_parts(table), names=groups + table.candidates("name"))
+    _drop_totals(table)
     if source.deployed_on:
         table.frame = table.frame[_in_water(table, source.deployed_on)]
     _check_groups(table, groups, by_day=source.deployed_on is not None)
@@ -75,6 +76,15 @@ def read_layout(path: str | PathLike[str] | LayoutFile, **options: Any) -> Layou
     return Layout(np.column_stack([flat, depths]), tuple(nodes), origin, table.report())
 
 
+def _drop_totals(table: Table) -> None:
+    """A spreadsheet's row of sums would otherwise pass for a node."""
+    if name := table.find("name"):
+        codes, names = table.names(name)
+        totals = np.array([*(text.lower().rstrip(":") in _SUMMARIES for text in names), False])[codes]
+        table.drop(totals, "with a total")
+        table.frame = table.frame[~totals]
+
+
 def _placed_rows(table: Table, positions: Positions) -> np.ndarray:
     """The rows with a position. A mistyped position is an error, since the array would lose a node."""
     filled = np.all([table.cells(column).notna() for column in positions.columns], axis=0)
@@ -84,11 +94,6 @@ def _placed_rows(table: Table, positions: Positions) -> np.ndarray:
     if positions.geographic:
         _check_degrees(table, positions, filled)
     table.drop(~known, "without a position")
-    if name := table.find("name"):
-        codes, names = table.names(name)
-        summary = known & np.array([*(text.lower().rstrip(":") in _SUMMARIES for text in names), False])[codes]
-        table.drop(summary, "with a total")
-        known &= ~summary
     if not known.any():
         raise table.missing_error("the positions", "lat: ..., lon: ...} or {x: ..., y: ...")
     return np.flatnonzero(known)
