@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from sb3_uwsn.cli import train
+from sb3_uwsn.cli import compare, demo, train
 from sb3_uwsn.extras import MissingExtraError
 
 app = typer.Typer(
@@ -14,6 +14,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(demo.demo)
+app.command()(compare.compare)
 app.command(context_settings=train.PASS_ON)(train.train)
 app.command(context_settings=train.PASS_ON)(train.enjoy)
 app.command(context_settings=train.PASS_ON)(train.zoo_plot)

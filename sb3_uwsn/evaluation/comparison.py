@@ -65,9 +65,9 @@ def compare(
     :param reward_fn: A reward of your own, for the ``return``.
     :param baseline: The scheduler that the others are set against. A built-in one is added if it is missing, except
         ``dp`` past the limit on actions. Then, and with None, it is the first.
-    :param sweep: Whose accuracy-energy frontier to trace: True for all that have a trade-off, their names, or a dict
-        of the values to try.
-    :param progress_bar: Whether to show one.
+    :param sweep: Whose accuracy-energy frontier to trace: True for all that have a trade-off, ``"quick"`` for those but
+        ``ga``, ``rollout`` and your own, a list of names, or a dict of the values to try for each.
+    :param progress_bar: Whether to show one in a terminal.
     :param settings: Fields of the scenario, which override all the rest.
     """
     seeds = episode_seeds(n_episodes, seed)
@@ -79,7 +79,7 @@ def compare(
     trial = Trial(chosen, seeds, reward_fn or _reward_of(env))
 
     n_runs, finished = len(made) + sum(map(len, variants.values())), list[Run]()
-    with tqdm(total=n_runs, disable=not progress_bar, bar_format="{l_bar}{bar}| {elapsed}", leave=False) as bar:
+    with tqdm(total=n_runs, disable=None if progress_bar else True, bar_format="{l_bar}{bar}| {elapsed}", leave=False) as bar:
 
         def advance(share: float) -> None:
             bar.update(len(finished) + share - bar.n)
@@ -143,12 +143,18 @@ def _baseline(wanted: str | None, things: dict[str, Any], scenario: Scenario) ->
 
 
 def _swept(sweep: Sweep, made: dict[str, Scheduler]) -> Mapping[str, Sequence[float] | None]:
+    if sweep == "quick":
+        return {name: None for name, each in made.items() if each.trade_off and _is_quick(each)}
     if isinstance(sweep, bool):
-        return {name: None for name, scheduler in made.items() if sweep and scheduler.trade_off}
+        return {name: None for name, each in made.items() if sweep and each.trade_off}
     wanted = sweep if isinstance(sweep, Mapping) else dict.fromkeys([sweep] if isinstance(sweep, str) else sweep)
     if unknown := [name for name in wanted if name not in made]:
         raise ValueError(f"cannot sweep {unknown[0]!r}: the schedulers are {', '.join(made)}")
     return wanted
+
+
+def _is_quick(scheduler: Scheduler) -> bool:
+    return type(scheduler).__module__.removeprefix("sb3_uwsn.schedulers.") in ("one_step", "convex", "learned")
 
 
 def _variants(name: str, scheduler: Scheduler, values: Sequence[float] | None) -> dict[float, Scheduler]:

@@ -180,24 +180,23 @@ class Results:
         :param at: What to match, such as ``"energy"`` or ``"rmse"``.
         :return: The scheduler's ``value``, the ``frontier``'s, and their ``diff`` and ``percent`` with intervals.
         """
-        if unknown := {metric, at} - set(self.metrics):
-            raise ValueError(f"unknown metric {unknown.pop()!r}: the metrics are {', '.join(self.metrics)}")
-        points = list(self.sweeps.get(along, {}).values() if isinstance(along, str) else map(self._run, along))
-        if len(points) < 2:
-            raise ValueError(f"{along!r} has no frontier: name it in compare(..., sweep=...), with two values or more")
-        bootstrap = self._bootstrap
-        x, y = (bootstrap.draws(key, self._run(name)) for key in (at, metric))
-        xs, ys = (np.array([bootstrap.draws(key, point) for point in points]) for key in (at, metric))
-        if not xs[:, 0].min() <= x[0] <= xs[:, 0].max():
+        (x, xs), (y, ys) = self._on_frontier(name, along, at), self._on_frontier(name, along, metric)
+        if not self.reaches(name, along, at):
             raise ValueError(
                 f"the {at} of {name!r} is {x[0]:.4g}, but the frontier of {along!r} spans only {xs[:, 0].min():.4g} to "
                 f"{xs[:, 0].max():.4g}: sweep more values"
             )
+        bootstrap = self._bootstrap
         other = along_curve(xs, ys, x, METRICS[metric].more_is_better)
         paired = _spread("diff", bootstrap.interval(y - other)) | _spread(
             "percent", bootstrap.interval(percent(y, other))
         )
         return pd.Series({"value": y[0], "frontier": other[0]} | paired)
+
+    def reaches(self, name: str, along: str | Sequence[str], at: str = "energy") -> bool:
+        """Whether the frontier spans the scheduler's ``at``, as :meth:`matched` needs."""
+        x, xs = self._on_frontier(name, along, at)
+        return bool(xs[:, 0].min() <= x[0] <= xs[:, 0].max())
 
     def save(self, path: str | Path) -> None:
         """Write a file for :meth:`load`. It holds arrays and JSON, and no pickle."""
@@ -221,7 +220,7 @@ class Results:
     ) -> None:
         """Write the report, as one self-contained page.
 
-        :param learning_curve: The ``cost`` of a model, and the ``baseline``'s, indexed by training step.
+        :param learning_curve: From :class:`~sb3_uwsn.evaluation.learning.LearningCurve`.
         :param passes_per_day: For :meth:`battery_life`.
         """
         from sb3_uwsn.evaluation.report import write_report
@@ -256,6 +255,16 @@ class Results:
         if name not in self.runs:
             raise ValueError(f"no scheduler named {name!r} was compared: the names are {', '.join(self.runs)}")
         return self.runs[name]
+
+    def _on_frontier(self, name: str, along: str | Sequence[str], metric: str) -> tuple[np.ndarray, np.ndarray]:
+        """The draws of a metric for one scheduler, and for each point of a frontier."""
+        if metric not in self.metrics:
+            raise ValueError(f"unknown metric {metric!r}: the metrics are {', '.join(self.metrics)}")
+        points = list(self.sweeps.get(along, {}).values() if isinstance(along, str) else map(self._run, along))
+        if len(points) < 2:
+            raise ValueError(f"{along!r} has no frontier: name it in compare(..., sweep=...), with two values or more")
+        own, *others = (self._bootstrap.draws(metric, run) for run in (self._run(name), *points))
+        return own, np.array(others)
 
     def _summary(self, run: Run) -> dict[str, float]:
         columns = (_spread(metric, self._bootstrap.summary(metric, run)) for metric in self.metrics)

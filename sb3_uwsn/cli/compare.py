@@ -1,0 +1,76 @@
+"""``sb3-uwsn compare``."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sb3_uwsn.cli.options import Changes, EnvId, Overwrite, ScenarioFile, load_scenario
+from sb3_uwsn.cli.output import Out, PassesPerDay, results_folder, write_results, write_scenario
+
+Format = StrEnum("Format", ["pdf", "svg", "png"])
+Swept = StrEnum("Swept", ["quick", "all", "none"])
+
+_LABELLED = re.compile(r"(?P<label>[^:/\\=]+)=(?P<scheduler>.+)")
+_SCHEDULERS = (
+    "Names (greedy, greedy:price=0.1), model files, run folders, or import paths (my_rules.py:loudest). "
+    "NAME=... sets the name to show."
+)
+
+
+def compare(
+    schedulers: Annotated[list[str], typer.Argument(metavar="SCHEDULER...", help=_SCHEDULERS)],
+    env: EnvId = "UWSNTrack-v0",
+    scenario: ScenarioFile = None,
+    changes: Changes = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    episodes: Annotated[int, typer.Option(help="How many each scheduler plays.")] = 100,
+    seed: Annotated[int, typer.Option(help="Chooses the set of episodes.")] = 0,
+    baseline: Annotated[str, typer.Option(help="The scheduler to set the others against; added if missing.")] = "dp",
+    reward: Annotated[str | None, typer.Option(metavar="IMPORT_PATH", help="Your own reward, for the return.")] = None,
+    frontier: Annotated[
+        Swept, typer.Option(help="Whose trade-off to sweep. 'quick' leaves out ga, rollout and your own.")
+    ] = Swept.quick,
+    passes_per_day: PassesPerDay = None,
+    latex: Annotated[bool, typer.Option("--latex", help="Also write the table as results.tex.")] = False,
+    figures: Annotated[Format | None, typer.Option(help="Also write the figures, in this format.")] = None,
+    animation: Annotated[bool, typer.Option("--animation", help="Also write the first episode as a GIF.")] = False,
+) -> None:
+    """Run schedulers on the same episodes, and write a report."""
+    from sb3_uwsn import evaluation
+    from sb3_uwsn.evaluation.results import checked_passes_per_day
+    from sb3_uwsn.schedulers.adapters import import_object
+
+    chosen, named = load_scenario(env, scenario, changes), _by_label(schedulers)
+    checked_passes_per_day(chosen, passes_per_day)
+    reward_fn = None if reward is None else import_object(reward)
+    if not (reward_fn is None or callable(reward_fn)):
+        raise ValueError(f"--reward: {reward} should be a function of (state, outcome)")
+    extras = {"results.tex": latex, "figures": figures, "episode.gif": animation}
+    with results_folder(out, "compare", overwrite, *(name for name, wanted in extras.items() if wanted)) as folder:
+        sweep: bool | str = {"quick": "quick", "all": True, "none": False}[frontier]  # type: ignore[assignment]
+        results = evaluation.compare(
+            named, chosen, episodes, seed, reward_fn=reward_fn, baseline=baseline, sweep=sweep, progress_bar=True
+        )
+        write_scenario(chosen, folder, scenario)
+        write_results(results, folder, passes_per_day)
+        if latex:
+            results.to_latex(folder / "results.tex")
+        if figures:
+            results.save_figures(folder / "figures", figures)
+        if animation:
+            results.save_animation(folder / "episode.gif")
+
+
+def _by_label(schedulers: list[str]) -> dict[str, str]:
+    named: dict[str, str] = {}
+    for text in schedulers:
+        match = None if Path(text).exists() else _LABELLED.fullmatch(text)
+        label, scheduler = match.groups() if match else (text, text)
+        if label in named:
+            raise ValueError(f"{label} is given twice")
+        named[label] = scheduler
+    return named

@@ -1,0 +1,171 @@
+"""The report's charts. Each scheduler has its own marker and dashes, so they read in greyscale."""
+
+import io
+import logging
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from sb3_uwsn.envs.rendering import WIDE
+from sb3_uwsn.evaluation.replay import scene_figure
+from sb3_uwsn.evaluation.statistics import METRICS
+from sb3_uwsn.files import atomic_write
+from sb3_uwsn.scenario.base import ScenarioError
+
+if TYPE_CHECKING:
+    from sb3_uwsn.evaluation.results import Results
+
+logger = logging.getLogger(__name__)
+
+FORMATS = ("pdf", "svg", "png")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a7a7a")
+MARKERS = "o^Dv<P>X*"
+DASHES = ("-", (0, (5, 2)), (0, (1, 1)), (0, (6, 1.5, 1, 1.5)))
+MAX_LABEL = 22
+
+_PLAIN = FuncFormatter(lambda value, _: f"{value:,g}")
+
+
+def frontier_axis(results: "Results") -> str:
+    """What accuracy is traded against."""
+    return "life" if results.open_ended else "energy"
+
+
+def charts(results: "Results") -> dict[str, Figure]:
+    """Every chart that applies, by name."""
+    found = {"trade_off": _trade_off(results, results.runs)}
+    if results.sweeps:
+        found["frontier"] = _trade_off(results, results.sweeps, swept=True)
+    steps = results.by_step.reset_index("step").set_index("time", append=True)
+    found["rmse_by_step"] = _lines(results, steps["rmse"], "Time in the pass (s)", METRICS["rmse"].label)
+    found["energy_by_step"] = _lines(results, steps["energy"], "Time in the pass (s)", "Energy (J per step)")
+    if results.scenario.n_passes > 1:
+        passes = results.by_pass.rename(index=lambda number: number + 1, level="pass")
+        found["rmse_by_pass"] = _lines(results, passes["rmse"], "Pass", METRICS["rmse"].label)
+        if results.open_ended:
+            found["alive_by_pass"] = _lines(results, 100 * passes["alive"], "Pass", "Networks alive (%)", log=False)
+    return found
+
+
+def scene(results: "Results", size: tuple[float, float] = WIDE) -> Figure | None:
+    """The first scheduler at the end of its first pass. There is none if the scenario's files have gone."""
+    try:
+        return scene_figure(results.scenario, results.seeds[0], next(iter(results.runs.values())).opening, size)
+    except ScenarioError as error:
+        logger.warning("The scene is left out: %s", error)
+        return None
+
+
+def learning_chart(curve: pd.DataFrame, baseline: str) -> Figure:
+    """A model's return above the baseline's. The scale is linear near zero and logarithmic far from it."""
+    axes, gain = _axes("Training steps", f"Return minus {_short(baseline)}'s"), curve["return"] - curve["baseline"]
+    model = axes.plot(gain.index, gain, color=COLOURS[0], marker="o", ms=4)[0]
+    near = 10.0 ** math.ceil(math.log10(max(gain.abs().median(), 1e-3)))
+    if gain.abs().max() > 3 * near:
+        axes.set_yscale("symlog", linthresh=near, linscale=2)
+        axes.yaxis.set_major_formatter(_PLAIN)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return _finish(axes, {"the model": model, baseline: axes.axhline(0, color="black", lw=1.2, ls=DASHES[1])})
+
+
+def encode(figure: Figure, format: str) -> bytes:
+    """A figure as the contents of a file."""
+    file = io.BytesIO()
+    figure.savefig(
+        file,
+        format=format,
+        dpi=150,
+        metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")) if format == "svg" else None,
+    )
+    return file.getvalue()
+
+
+def save_figures(results: "Results", folder: Path, format: str) -> list[Path]:
+    """Write the scene and the charts."""
+    if format not in FORMATS:
+        raise ValueError(f"figures are saved as {', '.join(FORMATS)}, not {format!r}")
+    paths = []
+    for name, figure in {"scene": scene(results), **charts(results)}.items():
+        if figure is not None:
+            paths.append(folder / f"{name}.{format}")
+            with atomic_write(paths[-1]) as file:
+                file.write(encode(figure, format))
+    return paths
+
+
+def _style(results: "Results", name: str) -> dict[str, Any]:
+    if name == results.baseline:
+        return {"color": "black", "marker": "s", "mfc": "white", "ls": "-", "zorder": 2.1}
+    i = [other for other in results.runs if other != results.baseline].index(name)
+    look = {"color": COLOURS[i % len(COLOURS)], "marker": MARKERS[i % len(MARKERS)], "ls": DASHES[i % len(DASHES)]}
+    return look | {"zorder": 2.5 if i == 0 else 2.2}
+
+
+def _lines(results: "Results", values: pd.Series, x_label: str, y_label: str, log: bool = True) -> Figure:
+    axes, lines = _axes(x_label, y_label), {}
+    for i, name in enumerate(results.runs):
+        series = values.loc[name]
+        gap = math.ceil(len(series) / 5)
+        marks = (i * gap // len(results.runs), gap)  # staggered, since the best lines overlap
+        lines[name] = axes.plot(series.index, series, lw=1.3, ms=5, markevery=marks, **_style(results, name))[0]
+    if x_label == "Pass":
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins="auto"))
+    if log:
+        _log_if_wide(axes, "y", values)
+    return _finish(axes, lines)
+
+
+def _trade_off(results: "Results", names: Iterable[str], swept: bool = False) -> Figure:
+    x = frontier_axis(results)
+    axes, marks = _axes(METRICS[x].label, METRICS["rmse"].label), {}
+    for name in names:
+        style, own = _style(results, name), results.summary.loc[name]
+        marks[name] = axes.plot(own[x], own["rmse"], ms=8, **style | {"ls": ""})[0]
+        if swept:
+            curve = results.frontier.loc[name]
+            marks[name] = axes.plot(curve[x], curve["rmse"], lw=1.3, ms=3.5, **style)[0]
+    shown = results.frontier if swept else results.summary
+    _log_if_wide(axes, "x", shown[x])
+    _log_if_wide(axes, "y", shown["rmse"])
+    return _finish(axes, marks)
+
+
+def _axes(x_label: str, y_label: str) -> Axes:
+    axes = Figure((4.8, 3.9), layout="constrained").add_subplot()
+    axes.set_xlabel(x_label, parse_math=False)
+    axes.set_ylabel(y_label, parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e4e8eb", lw=0.8)
+    return axes
+
+
+def _log_if_wide(axes: Axes, which: str, values: pd.Series) -> None:
+    if 0 < 6 * values.min() < values.max():
+        axes.set(**{f"{which}scale": "log"})
+        axis = axes.xaxis if which == "x" else axes.yaxis
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if values.max() < 300 * values.min() else (1,)))
+        axis.set(major_formatter=_PLAIN, minor_formatter=NullFormatter())
+
+
+def _finish(axes: Axes, keys: dict[str, Any]) -> Figure:
+    figure: Any = axes.figure
+    labels = [_short(name) for name in keys]
+    n_columns = 4 if max(map(len, labels)) <= 8 else 3 if max(map(len, labels)) <= 12 else 2
+    blanks = [" "] * len(keys)  # matplotlib treats some labels as commands, so the names go in afterwards
+    legend = figure.legend(
+        keys.values(), blanks, loc="outside lower center", ncols=n_columns, frameon=False, fontsize=9
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False, usetex=False)
+    return figure
+
+
+def _short(name: str) -> str:
+    shown = "".join(mark if mark.isprintable() else " " for mark in name)
+    return shown if len(shown) <= MAX_LABEL else f"{shown[:7]}…{shown[8 - MAX_LABEL :]}"

@@ -1,0 +1,48 @@
+"""Pictures of an episode, replayed from its seed and its choices."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from sb3_uwsn.envs.core import METADATA
+from sb3_uwsn.envs.rendering import WIDE, Camera, Frame, Scene
+from sb3_uwsn.envs.scale import measure_scale
+from sb3_uwsn.envs.simulator import Simulator
+from sb3_uwsn.files import atomic_write
+from sb3_uwsn.scenario.settings import Scenario
+
+
+def _frames(simulator: Simulator, seed: int, choices: np.ndarray) -> Iterator[Frame]:
+    camera = Camera()
+    simulator.seed([seed])
+    simulator.reset()
+    camera.take(simulator, None)
+    for chosen in choices:
+        yield camera.take(simulator, simulator.step(np.array([chosen])))
+
+
+def scene_figure(scenario: Scenario, seed: int, choices: np.ndarray, size: tuple[float, float] = WIDE) -> Figure:
+    """The last step of the first pass that ``choices`` reach."""
+    simulator = Simulator(scenario, measure_scale(scenario))
+    scene = Scene(Figure(size), simulator)
+    for frame in _frames(simulator, seed, choices[: scenario.n_steps]):
+        scene.show(frame)
+    return scene.figure
+
+
+def save_animation(scenario: Scenario, seed: int, choices: np.ndarray, path: str | Path) -> None:
+    """Write a GIF with a picture for each step."""
+    if Path(path).suffix.lower() != ".gif":
+        raise ValueError(f"an animation is a GIF, so its name should end in .gif; got {path}")
+    simulator = Simulator(scenario, measure_scale(scenario))
+    scene, pictures = Scene(Figure(WIDE, dpi=100), simulator), []
+    for frame in _frames(simulator, seed, choices):
+        scene.show(frame)
+        pictures.append(Image.fromarray(scene.pixels()).quantize(method=Image.Quantize.FASTOCTREE))
+    with atomic_write(path) as file:
+        pictures[0].save(
+            file, "GIF", save_all=True, append_images=pictures[1:], duration=1000 / METADATA["render_fps"], loop=0
+        )
