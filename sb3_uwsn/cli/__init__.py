@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from sb3_uwsn.cli import compare, demo, train
+from sb3_uwsn.cli import compare, demo, track, sweep, train
 from sb3_uwsn.extras import MissingExtraError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app.command()(compare.compare)
 app.command(context_settings=train.PASS_ON)(train.train)
 app.command(context_settings=train.PASS_ON)(train.enjoy)
 app.command(context_settings=train.PASS_ON)(train.zoo_plot)
+app.command()(sweep.sweep)
+app.command()(track.track)
 
 
 def main() -> None:

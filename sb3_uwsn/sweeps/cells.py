@@ -1,0 +1,71 @@
+"""A cell of a sweep, and what comes of running it. All are plain data, so they can travel."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One scheduler or algorithm, in one scenario, with one seed.
+
+    :param settings: Everything that decides the result, as JSON values. An input file appears under a name that
+        depends on its content.
+    :param inputs: For each such name, the user's path.
+    """
+
+    scenario_name: str
+    name: str
+    settings: dict[str, Any]
+    inputs: dict[str, str]
+
+    @property
+    def seed(self) -> int:
+        return self.settings["seed"]
+
+    @property
+    def trains(self) -> bool:
+        return "training" in self.settings
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of the settings. The names of the scenario and of the entry play no part."""
+        return hashlib.sha256(json.dumps(self.settings, sort_keys=True).encode()).hexdigest()[:20]
+
+    def __str__(self) -> str:
+        return f"{self.scenario_name} / {self.name} / seed {self.seed}"
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A cell's result.
+
+    :param values: The ``metrics``, the ``versions`` and the ``training``, as JSON values.
+    :param files: The content of the files that go with them, by suffix.
+    """
+
+    values: dict[str, Any]
+    files: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a cell has no result."""
+
+    message: str
+    traceback: str = ""
+
+
+Outcome = Finished | Failure
+
+
+def with_paths(value: Any, paths: dict[str, str]) -> Any:
+    """Settings or a message, with the name of each input file replaced by a path."""
+    if isinstance(value, dict):
+        return {key: with_paths(item, paths) for key, item in value.items()}
+    if isinstance(value, str):
+        for name, path in paths.items():
+            value = value.replace(name, path)
+    return value

@@ -1,0 +1,155 @@
+"""The sweep file: scenarios, schedulers, algorithms and seeds."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from sb3_uwsn.evaluation.comparison import MAX_EPISODES, MAX_SEED
+from sb3_uwsn.integrations.zoo_entries import ALGORITHMS
+from sb3_uwsn.scenario.base import ScenarioError, Settings
+from sb3_uwsn.scenario.groups import Number
+from sb3_uwsn.scenario.presets import DEFAULT_ID
+from sb3_uwsn.scenario.yaml_files import read_yaml
+
+FORMAT_VERSION = 1
+MAX_CELLS = 100_000
+
+_NAME = re.compile(r"\w[^\x00-\x1f]{0,99}")  # so that no spreadsheet takes a name for a formula
+
+
+class AlgorithmEntry(Settings):
+    """A learner, trained anew in each cell."""
+
+    algorithm: str
+    """One of ``ALGORITHMS``. By default the entry's name."""
+    config: str | None = None
+    """The environment id whose entry in the zoo's config gives the defaults. By default the scenario's."""
+    hyperparameters: dict[str, JsonValue] = Field(default_factory=dict)
+    """Changes to that entry, ``n_timesteps`` and ``n_envs`` among them."""
+    train_on: dict[str, Any] = Field(default_factory=dict)
+    """Changes to the scenario while training, such as another observation or reward."""
+    reward_fn: str | None = None
+    """A reward of your own to train on, as ``module:name``."""
+
+    @field_validator("algorithm")
+    @classmethod
+    def _known(cls, algorithm: str) -> str:
+        if algorithm.lower() not in ALGORITHMS:
+            raise ValueError(f"unknown algorithm {algorithm!r}: the algorithms are {', '.join(ALGORITHMS)}")
+        return algorithm.lower()
+
+
+class Sweep(Settings):
+    """Every scheduler and algorithm, in every scenario, with every seed."""
+
+    version: int = FORMAT_VERSION
+    """The version of the file format."""
+    seeds: tuple[Annotated[int, Field(ge=0, le=MAX_SEED), Number], ...] = (0, 1, 2, 3, 4)
+    """A list, or how many from 0 on. A seed fixes the training and the episodes on which all are evaluated."""
+    episodes: Annotated[int, Field(ge=1, le=MAX_EPISODES), Number] = 1000
+    """Evaluation episodes in each cell."""
+    scenarios: dict[str, dict[str, Any]] = Field(default={DEFAULT_ID: {"env": DEFAULT_ID}}, min_length=1)
+    """For each name: ``env``, ``scenario`` (a file or an example) and single settings, as for ``gym.make``."""
+    schedulers: dict[str, str] = Field(default_factory=dict)
+    """For each name, what ``sb3-uwsn compare`` takes: ``greedy:price=0.1``, ``rules.py:mine``, a saved model."""
+    algorithms: dict[str, AlgorithmEntry] = Field(default_factory=dict)
+    """For each name, a learner."""
+    reference: str | None = None
+    """Whom the paired differences are taken from. By default ``dp`` if it is there, else the first entry."""
+
+    @classmethod
+    def from_yaml(cls, path: str | Path) -> Self:
+        """Read a sweep file."""
+        values = read_yaml(path)
+        try:
+            return cls(**values)
+        except ScenarioError as error:
+            raise ScenarioError(f"{path}: {error}") from None
+
+    @property
+    def names(self) -> list[str]:
+        """The schedulers, and then the algorithms."""
+        return [*self.schedulers, *self.algorithms]
+
+    @property
+    def reference_name(self) -> str:
+        """The reference, with its default filled in."""
+        return self.reference or ("dp" if "dp" in self.names else self.names[0])
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != FORMAT_VERSION:
+            raise ValueError(f"this release reads format {FORMAT_VERSION}, not {version}: upgrade sb3_uwsn")
+        return version
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_seeds(cls, seeds: Any) -> Any:
+        if type(seeds) is int and not 1 <= seeds <= MAX_CELLS:
+            raise ValueError(f"give a list, or a count from 1 to {MAX_CELLS:,}; got {seeds}")
+        return range(seeds) if type(seeds) is int else seeds
+
+    @field_validator("scenarios", mode="before")
+    @classmethod
+    def _spell_out_scenarios(cls, scenarios: Any) -> Any:
+        def spelt(entry: Any) -> Any:
+            if not isinstance(entry, str):
+                return entry
+            return {"env" if re.search(r"-v\d+$", entry) else "scenario": entry}
+
+        return {name: spelt(entry) for name, entry in _named(scenarios).items()}
+
+    @field_validator("schedulers", mode="before")
+    @classmethod
+    def _spell_out_schedulers(cls, schedulers: Any) -> Any:
+        for name, entry in (named := _named(schedulers)).items():
+            if not isinstance(entry, str):
+                raise ValueError(f"{name}: write a scheduler and its options as one text, such as greedy:price=0.1")
+        return named
+
+    @field_validator("algorithms", mode="before")
+    @classmethod
+    def _spell_out_algorithms(cls, algorithms: Any) -> Any:
+        return {
+            name: {"algorithm": name} | entry if isinstance(entry, dict) else {"algorithm": entry}
+            for name, entry in _named(algorithms).items()
+        }
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.names:
+            raise ValueError("there is nothing to run: list some schedulers or algorithms")
+        if not self.seeds:
+            raise ValueError("seeds: give at least one")
+        _refuse_repeats(self.names)
+        _refuse_repeats([f"seed {seed}" for seed in self.seeds])
+        if self.reference_name not in self.names:
+            raise ValueError(f"reference: {self.reference!r} is not one of {', '.join(self.names)}")
+        if (n_cells := len(self.scenarios) * len(self.names) * len(self.seeds)) > MAX_CELLS:
+            raise ValueError(f"this makes {n_cells:,} cells, and a sweep may have {MAX_CELLS:,}")
+        return self
+
+
+def _named(entries: Any) -> dict[str, Any]:
+    """A mapping from names to entries. A bare name, alone or in a list, is its own entry."""
+    pairs: list[tuple[Any, Any]] = []
+    for item in entries if isinstance(entries, list | tuple) else [] if entries is None else [entries]:
+        pairs += item.items() if isinstance(item, dict) else [(item, None)]
+    named = {}
+    for key, entry in pairs:
+        name = str(key).lstrip("./~") if entry is None else str(key)
+        if not _NAME.fullmatch(name):
+            raise ValueError(f"a name starts with a letter or a digit and has at most 100 characters, unlike {key!r}")
+        if name in named:
+            raise ValueError(f"{name!r} is given twice")
+        named[name] = str(key) if entry is None else entry
+    return named
+
+
+def _refuse_repeats(names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{repeated[0]!r} is given twice")
