@@ -1,0 +1,270 @@
+"""The tracker and scheduler of a real network, one step at a time."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sb3_uwsn.envs.features import HORIZON
+from sb3_uwsn.live import kernels, storage
+from sb3_uwsn.live.nodes import MOST_AZIMUTH, ByNode, Nodes, live_scenario
+from sb3_uwsn.live.tracker_state import TrackerState
+from sb3_uwsn.network.memory import NOBODY
+from sb3_uwsn.physics.motion import VX, VY, X, Y
+from sb3_uwsn.schedulers.adapters import as_scheduler
+from sb3_uwsn.schedulers.base import EnvLike
+
+if TYPE_CHECKING:
+    from sb3_uwsn.scenario.layouts import Layout
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Clock:
+    time: float | None = None  # s
+    in_step: bool = False  # whether nodes were woken at that time, whose reports may still come
+    steps_done: int = 0  # in this pass
+    pass_length: int | None = None
+
+
+class OnlineTracker:
+    """Chooses the nodes to wake, and tracks one target from their bearings::
+
+        tracker = OnlineTracker("array.yaml", "pretrained")
+        nodes = tracker.listen(time, levels)
+        state = tracker.update(bearings)
+
+    A node is known by its index, or by its name as text. Values by node come as a mapping, or as an array with one
+    entry for every node and NaN for none. A call that refuses its input changes nothing.
+
+    :param scenario: A Scenario, a dict of settings, a YAML path, an environment or its id. The tracker is the
+        calibrating one unless the scenario names another, as an environment's always does.
+    :param scheduler: A name, a scheduler, a model, a model's path, or a function of the state.
+    :param positions: In place of the scenario's layout: a ``Layout``, or (n, 3) east, north and depth in metres.
+        With (n, 2), nodes lie at the target's depth.
+    """
+
+    ignored: Counter[str]
+    """How many values were left out as ``late``, ``repeated``, ``not finite``, ``not woken`` or ``unknown node``."""
+
+    def __init__(
+        self, scenario: EnvLike, scheduler: Any = "pretrained", positions: "Layout | ArrayLike | None" = None
+    ) -> None:
+        self.scenario = live_scenario(scenario)
+        self._nodes = Nodes(self.scenario, positions)
+        self.names, self.origin = self._nodes.names, self._nodes.site.origin
+        self.scheduler = as_scheduler(scheduler, self.scenario)
+        self.ignored = Counter()
+        self._networks, self._clock = self._nodes.deploy(self.scenario.n_candidates), _Clock()
+        # The networks hold the step's reports unfused, so that one that comes later gives the same result.
+        self._fused: TrackerState | None = None
+
+    @property
+    def time(self) -> float | None:
+        """The latest time given, s."""
+        return self._clock.time
+
+    @property
+    def state(self) -> TrackerState:
+        """What is known now."""
+        if self._fused is None:
+            self._fused = TrackerState(self._networks)
+        return self._fused
+
+    def listen(self, time: float, levels: ByNode, variances: ByNode | None = None) -> np.ndarray:
+        """Begin a step, and return the indices of the nodes to wake. Their energy is charged now.
+
+        Steps may be uneven. Given the same time again, this returns the same nodes and charges nothing.
+
+        :param time: Seconds on any clock that does not run backwards.
+        :param levels: The level in dB at each node that hears the target.
+        :param variances: Of the nodes' bearings in rad², where they are known. By default they follow from the levels.
+        """
+        ignored = Counter[str]()
+        heard = self._nodes.read_levels(levels, ignored)
+        known = {} if variances is None else self._nodes.read(variances, "variances", ignored)
+        if min(known.values(), default=1) <= 0:
+            raise ValueError("variances: each should be above zero")
+        if self._clock.in_step and time == self._clock.time:
+            self._note(Counter(repeated=len(heard)))
+            return self._members()
+        self._advance(time)
+        self._note(ignored)
+
+        networks = self._networks
+        networks.status["step"] = self._observed_step()
+        kernels.sense(networks, heard)
+        if known:
+            for candidate in self._listed():
+                candidate["variance"] = known.get(int(candidate["node"]), candidate["variance"])
+        kernels.wake_members(networks, np.array(self.scheduler.decide(networks)[0], np.int64))
+        self._clock.in_step = True
+        return self._members()
+
+    def update(self, bearings: ByNode, elevations: ByNode | None = None, time: float | None = None) -> TrackerState:
+        """Fuse the woken nodes' reports. They may come in several calls, or never; a node's first one stands.
+
+        :param bearings: Radians clockwise from north.
+        :param elevations: Radians upward, in a 3-D scenario.
+        :param time: The time that was given to :meth:`listen` for the step that these reports answer. Reports for an
+            earlier step are then ignored as late, and not taken for the present step's.
+        """
+        ignored = Counter[str]()
+        azimuths = self._nodes.read_angles(bearings, "bearings", MOST_AZIMUTH, ignored)
+        upward = {} if elevations is None else self._nodes.read_angles(elevations, "elevations", math.pi, ignored)
+        now = self._clock.time
+        if now is None or (time is not None and not time <= now):
+            raise ValueError("no step has begun at that time: call listen() first, and give update() the same time")
+        if not self._clock.in_step or time not in (None, now):
+            ignored["late"] += len(azimuths)
+            azimuths = {}
+
+        listed = self._listed()
+        places = {node: place for place, (node, woken) in enumerate(listed[["node", "woken"]].tolist()) if woken}
+        for node, azimuth in azimuths.items():
+            if node not in places:
+                ignored["not woken"] += 1
+            elif math.isfinite((candidate := listed[places[node]])["azimuth"]):
+                ignored["repeated"] += 1
+            else:
+                candidate["azimuth"], candidate["elevation"] = azimuth, upward.get(node, math.nan)
+                self._fused = None
+        self._note(ignored)
+        return self.state
+
+    def cue(
+        self, time: float, position: ArrayLike, velocity: ArrayLike | None = None, covariance: ArrayLike | None = None
+    ) -> None:
+        """Open the track from an outside report. Without one it starts from the first levels and bearings.
+
+        :param time: s.
+        :param position: East, north and, if known, depth in m.
+        :param velocity: East and north in m/s, if known.
+        :param covariance: (4, 4) of east, north and their rates. By default it is the scenario's, under ``filter``.
+        """
+        place = _finite(position, "position", (2,), (3,)).tolist()
+        speed = _finite((0, 0) if velocity is None else velocity, "velocity", (2,)).tolist()
+        matrix = None if covariance is None else _finite(covariance, "covariance", (4, 4))
+        if matrix is not None and not (np.allclose(matrix, matrix.T) and np.linalg.eigvalsh(matrix)[0] > 0):
+            raise ValueError("covariance: expected a symmetric, positive definite matrix")
+        self._advance(time)
+        networks, motion = self._networks, [X, Y, VX, VY]
+        kernels.cue(networks, (*place, self.scenario.target.depth)[:3], tuple(speed))
+        if matrix is not None:
+            networks.covariance[0][np.ix_(motion, motion)] = matrix
+        elif velocity is None:
+            networks.covariance[0, [VX, VY], [VX, VY]] = networks.model["velocity_variance"]
+
+    def new_pass(self, time: float, n_steps: int | None = None) -> None:
+        """Drop the track for a new target. Batteries and calibration carry over.
+
+        :param time: s.
+        :param n_steps: How many steps the pass will last, if that is known. Otherwise its end always looks far away.
+        """
+        if n_steps is not None and not (isinstance(n_steps, int | np.integer) and n_steps > 0):
+            raise ValueError(f"n_steps: expected a whole number above zero, got {n_steps!r}")
+        self._advance(time)
+        status, clock = self._networks.status, self._clock
+        status["pass_index"] += clock.steps_done > 0
+        status["holder"], status["tracking"] = NOBODY, False
+        clock.steps_done, clock.pass_length = 0, None if n_steps is None else int(n_steps)
+
+    def nominal_levels(self, nodes: Iterable[Any]) -> dict[int, float]:
+        """Levels for :meth:`listen`, for nodes that detect a target but measure no level. The nearest are loudest."""
+        state, reach = self.state, self.scenario.sensor.range
+        variance = float(state.covariance.trace())
+        known = state.tracking and variance < reach**2
+        return self._nodes.nominal_levels(nodes, state.estimate if known else None, variance)
+
+    def save(self, path: str | Path) -> None:
+        """Write all that :meth:`restore` needs, at any point of a step. An interruption keeps the earlier file."""
+        generators = {name: generator.bit_generator.state for name, generator in self._generators().items()}
+        header = {"setup": self._setup(), "clock": asdict(self._clock), "ignored": self.ignored}
+        storage.write_state(path, header | {"generators": generators}, self._networks)
+
+    def restore(self, path: str | Path) -> None:
+        """Go on from a saved state. The nodes and the kind of filter must be the same; the scheduler need not be."""
+        header, arrays = storage.read_state(path)
+        for key, value in self._setup().items():
+            if (saved := header["setup"].get(key, value)) != value:
+                raise ValueError(f"{path} was saved with {key} {saved!r}, but this tracker has {value!r}")
+        networks = self._nodes.deploy(self.scenario.n_candidates)
+        storage.fill(networks, arrays)
+        charted = np.column_stack([networks.nodes[axis][0] for axis in ("east", "north", "depth")])
+        if (moved := np.abs(charted - self._nodes.positions).max(1) > 0.01).any():
+            raise ValueError(f"{path} was saved with node {self.names[moved.argmax()]} in another place")
+        self._networks, self._clock, self._fused = networks, _Clock(**header["clock"]), None
+        self.ignored = Counter(header["ignored"])
+        for name, generator in self._generators().items():
+            generator.bit_generator.state = header["generators"].get(name, generator.bit_generator.state)
+
+    def _advance(self, time: float) -> None:
+        """End the step, if one is under way, and let time pass."""
+        clock = self._clock
+        if not (isinstance(time, int | float | np.number) and math.isfinite(time)):
+            raise ValueError(f"time: expected a finite number of seconds, got {time!r}")
+        if clock.time is not None and time < clock.time:
+            raise ValueError(f"time: {time} is before the latest time given, {clock.time}")
+        if clock.in_step:
+            self._networks = self.state.arrays.rows(np.array([0]))
+            self._networks.status["n_candidates"] = 0
+            clock.steps_done, clock.in_step = clock.steps_done + 1, False
+        if clock.time is not None and time > clock.time:
+            kernels.wait(self._networks, float(time) - clock.time)
+        clock.time, self._fused = float(time), None
+
+    def _observed_step(self) -> int:
+        """The step of the scenario's pass that has as much time left as this one."""
+        clock, n_steps = self._clock, self.scenario.n_steps
+        if clock.pass_length is not None and clock.steps_done < clock.pass_length:
+            return n_steps - (clock.pass_length - clock.steps_done)
+        return min(clock.steps_done, n_steps - HORIZON)
+
+    def _listed(self) -> np.ndarray:
+        return self._networks.candidates[0, : self._networks.status["n_candidates"][0]]
+
+    def _members(self) -> np.ndarray:
+        listed = self._listed()
+        return listed["node"][listed["woken"]]
+
+    def _note(self, ignored: Counter[str]) -> None:
+        for reason, count in ignored.items():
+            if count:
+                if not self.ignored[reason]:
+                    logger.warning("Ignored a value (%s). Further ones are only counted, in tracker.ignored.", reason)
+                self.ignored[reason] += count
+
+    def _setup(self) -> dict[str, Any]:
+        """The settings that give a saved state its meaning."""
+        scenario = self.scenario
+        return {
+            "n_nodes": len(self.names),
+            "n_candidates": scenario.n_candidates,
+            "dimensions": scenario.dimensions,
+            "tracker": scenario.tracker,
+            "battery.capacity": scenario.battery.capacity,
+            "a turning target": scenario.target.turn_rate_deg > 0,
+            "drifting nodes": scenario.faults.drift_radius > 0,
+        }
+
+    def _generators(self) -> dict[str, np.random.Generator]:
+        """The NumPy generators that the scheduler, or the user's rule within it, keeps as attributes."""
+        owners = (self.scheduler, getattr(self.scheduler, "rule", None))
+        attributes = (item for owner in owners for item in getattr(owner, "__dict__", {}).items())
+        return {name: value for name, value in attributes if isinstance(value, np.random.Generator)}
+
+
+def _finite(values: ArrayLike, what: str, *shapes: tuple[int, ...]) -> np.ndarray:
+    array = np.array(values, float)
+    if array.shape not in shapes or not np.isfinite(array).all():
+        raise ValueError(
+            f"{what}: expected finite numbers of shape {' or '.join(map(str, shapes))}, got {values!r:.60}"
+        )
+    return array

@@ -1,0 +1,55 @@
+"""The true positions at a log's times, for scoring a replay. No tracker sees them."""
+
+from datetime import datetime
+
+import numpy as np
+
+from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.scenario.bearings import BearingLog
+from sb3_uwsn.scenario.columns import TRACK_ROLES
+from sb3_uwsn.scenario.geo import Origin
+from sb3_uwsn.scenario.sources import TracksFile
+from sb3_uwsn.scenario.tables import Table, listing
+from sb3_uwsn.scenario.times import read_times
+from sb3_uwsn.scenario.tracks import MAX_ROWS, Track, read_tracks
+
+
+def read_truth(source: TracksFile, log: BearingLog, origin: Origin | None) -> list[Track]:
+    """The pieces of the one target's track in a file, on the log's clock and in the layout's frame."""
+    if log.times is None:
+        raise ScenarioError("the log has no times, so no truth can be matched to it")
+    still_counts = source if source.min_speed is not None else TracksFile.of(source, min_speed=0.0)
+    tracks = read_tracks(still_counts, origin)
+    if origin is None and tracks.origin is not None:
+        raise ScenarioError("origin: the layout is in metres and the truth in degrees; give the layout's [lat, lon]")
+    if len(names := sorted({track.name for track in tracks})) > 1:
+        raise ScenarioError(f"{source.path} holds the targets {listing(names)}; choose one with where")
+    if ((start := _start(source)) is None) != (log.start is None):
+        raise ScenarioError("either the log or the truth has dates and the other plain numbers; write both alike")
+    offset = (start - log.start).total_seconds() if start and log.start else 0.0
+    pieces = [Track(track.name, track.times + offset, track.positions) for track in tracks]
+    if np.isnan(positions_at(pieces, log.times)).all():
+        first, last = pieces[0].times[0] - log.times[0], pieces[-1].times[-1] - log.times[0]
+        raise ScenarioError(
+            f"{source.path} covers none of the log's times: it runs from {first:,.0f} to {last:,.0f} s after the "
+            f"log's start, and the log lasts {np.ptp(log.times):,.0f} s"
+        )
+    return pieces
+
+
+def positions_at(pieces: list[Track], times: np.ndarray) -> np.ndarray:
+    """(times, 2) east and north, interpolated within each piece and NaN outside them."""
+    positions = np.full((len(times), 2), np.nan)
+    for piece in pieces:
+        within = slice(np.searchsorted(times, piece.times[0]), np.searchsorted(times, piece.times[-1], "right"))
+        for axis in range(2):
+            positions[within, axis] = np.interp(times[within], piece.times, piece.positions[:, axis])
+    return positions
+
+
+def _start(source: TracksFile) -> datetime | None:
+    """The moment of a dated file's second 0. Unlike a track's shape, it depends on the order of day and month."""
+    table = Table(source, TRACK_ROLES, MAX_ROWS)
+    table.load((), names=table.candidates("name"))
+    times = read_times(table, source.time_unit)
+    return times.from_start()[1] if times else None
