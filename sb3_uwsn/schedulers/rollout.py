@@ -105,7 +105,7 @@ def _spreads_ahead(
     networks: Networks, scratch: Networks, forecast: _Forecast, n_steps: np.ndarray, options: np.ndarray
 ) -> np.ndarray:
     """The spread in m (batch, n_options), summed over the steps, of taking each option now and the plan afterwards."""
-    totals, slopes = np.zeros(options.shape[:2]), np.empty((scratch.mean.shape[1], 3))
+    totals, slopes = np.zeros((len(options), options.shape[1])), np.empty((scratch.mean.shape[1], 3))
     for b in range(len(totals)):
         now, net = one(networks, b), one(scratch, b)
         net.status.n_slots = 0  # the nodes' biases and drifts are in the forecast's information already
