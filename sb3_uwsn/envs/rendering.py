@@ -87,14 +87,14 @@ class _Panel:
     """A square view with a scale bar, and what both views show: bearings, tracks and the ellipse."""
 
     def __init__(self, axes: Axes, close: bool) -> None:
-        self.axes = axes
+        self.axes, self._overshoot = axes, 2.0 if close else 0.12
         axes.set(xticks=[], yticks=[], facecolor=WATER, aspect="equal", autoscale_on=False)
         axes.spines[:].set_color("#b9c6d0")
         self.bearings = LineCollection([], colors=BEARING, linewidths=1.4 if close else 1.1, zorder=2)
         self.ellipse = Polygon(np.zeros((3, 2)), fc=(ESTIMATE, 0.13), ec=ESTIMATE, lw=1.2, zorder=5)
         axes.add_collection(self.bearings, autolim=False)
         axes.add_artist(self.ellipse)
-        dots = {"marker": "." if close else "", "ms": 5, "zorder": 6}
+        dots: dict[str, Any] = {"marker": "." if close else "", "ms": 5, "zorder": 6}
         (self.truths,) = axes.plot([], [], color=INK, lw=1.4, **dots)
         (self.estimates,) = axes.plot([], [], color=ESTIMATE, lw=1.1, ls=(0, (3, 2)), **dots)
         (self.truth,) = axes.plot([], [], "o", color=INK, mec="white", ms=9 if close else 5, zorder=7)
@@ -111,7 +111,7 @@ class _Panel:
 
         heard = np.isfinite(frame.azimuths)
         starts, azimuths = frame.nodes[frame.members[heard]], frame.azimuths[heard]
-        lengths = 1.25 * np.linalg.norm(starts - frame.truths[-1], axis=1) + 0.25 * reach
+        lengths = 1.1 * np.linalg.norm(starts - frame.truths[-1], axis=1) + self._overshoot * reach
         ends = starts + lengths[:, None] * np.column_stack([np.sin(azimuths), np.cos(azimuths)])
         self.bearings.set_segments(list(np.stack([starts, ends], axis=1)))
         variances, directions = np.linalg.eigh(frame.covariance)
@@ -160,8 +160,12 @@ class Scene:
             "truth": Line2D([], [], color=INK, marker="o", mec="white"),
             "estimate, 95%": Line2D([], [], color=ESTIMATE, marker="X", ms=9, mec="white", ls=(0, (3, 2))),
         }
-        spacing = {"columnspacing": 1.1, "handletextpad": 0.3, "markerscale": 0.8, "handlelength": 1.7}
-        place = {"loc": "center left", "bbox_to_anchor": (0.05 / width, 0.33 / height), "ncols": 6 if wide else 3}
+        spacing: dict[str, Any] = {"columnspacing": 1.1, "handletextpad": 0.3, "markerscale": 0.8, "handlelength": 1.7}
+        place: dict[str, Any] = {
+            "loc": "center left",
+            "bbox_to_anchor": (0.05 / width, 0.33 / height),
+            "ncols": 6 if wide else 3,
+        }
         figure.legend(keys.values(), keys, frameon=False, fontsize=10 if wide else 8.5, **place, **spacing)
         bar = figure.add_axes(box(width - (1.7 if wide else 1.2), height - 0.36, 1.35 if wide else 0.85, 0.1))
         figure.colorbar(self._nodes, bar, orientation="horizontal", ticks=[0, 1], format=PercentFormatter(1))
@@ -183,10 +187,10 @@ class Scene:
             centre, reach = np.round(truth / self._range) * self._range, 2 * self._range
         self._field.show(frame, centre, reach)
         needed = 1.1 * (np.abs(frame.estimates[-1] - truth) + SIGMAS_95 * np.sqrt(frame.covariance.diagonal())).max()
-        usual = 6 * self._spread
+        usual = 9 * self._spread
         reach = usual * 2.0 ** math.ceil(math.log2(max(needed / usual, 1.0)))  # by doubling, so that it seldom moves
         self._close.show(frame, truth, reach)
-        self._window.set_bounds(*(truth - reach), 2 * reach, 2 * reach)
+        self._window.set_bounds(truth[0] - reach, truth[1] - reach, 2 * reach, 2 * reach)
 
     def pixels(self) -> np.ndarray:
         """The picture (height, width, 3) in uint8."""

@@ -79,7 +79,9 @@ def compare(
     trial = Trial(chosen, seeds, reward_fn or _reward_of(env))
 
     n_runs, finished = len(made) + sum(map(len, variants.values())), list[Run]()
-    with tqdm(total=n_runs, disable=None if progress_bar else True, bar_format="{l_bar}{bar}| {elapsed}", leave=False) as bar:
+    with tqdm(
+        total=n_runs, disable=None if progress_bar else True, bar_format="{l_bar}{bar}| {elapsed}", leave=False
+    ) as bar:
 
         def advance(share: float) -> None:
             bar.update(len(finished) + share - bar.n)

@@ -1,6 +1,7 @@
 """Tables as text: for the terminal, CSV, LaTeX and the report. Names stay text in each."""
 
 import math
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -105,16 +106,23 @@ def method(results: "Results") -> str:
 
 
 def plain_text(results: "Results") -> str:
-    """The main table, with each interval under its figure."""
+    """The main table, with each interval under its figure, in as many blocks as the terminal's width needs."""
     columns, rows = main_grid(results)
     headings = [heading.partition(" (") for heading in columns]
     lines = [["", *(name for name, _, _ in headings)], ["", *(unit.removesuffix(")") for _, _, unit in headings)]]
     for name, cells in rows.items():
         shown = "".join(mark if mark.isprintable() else " " for mark in name)
         lines += [[shown, *(cell.value for cell in cells)], ["", *(cell.interval for cell in cells)]]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligned = ("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)
-    return "\n".join([*(line.rstrip() for line in aligned if line.strip()), method(results)])
+    names, *others = zip(*lines, strict=True)
+    margin = [name.ljust(max(map(len, names))) for name in names]
+    blocks, room = [margin], shutil.get_terminal_size((120, 24)).columns
+    for column in others:
+        width = 2 + max(map(len, column))
+        if blocks[-1] is not margin and len(blocks[-1][0]) + width > room:
+            blocks.append(margin)
+        blocks[-1] = [line + text.rjust(width) for line, text in zip(blocks[-1], column, strict=True)]
+    texts = ("\n".join(line.rstrip() for line in block if line.strip()) for block in blocks)
+    return "\n\n".join(texts) + "\n" + method(results)
 
 
 def latex(results: "Results", path: str | Path | None) -> str:

@@ -47,7 +47,7 @@ def charts(results: "Results") -> dict[str, Figure]:
     found["energy_by_step"] = _lines(results, steps["energy"], "Time in the pass (s)", "Energy (J per step)")
     if results.scenario.n_passes > 1:
         passes = results.by_pass.rename(index=lambda number: number + 1, level="pass")
-        found["rmse_by_pass"] = _lines(results, passes["rmse"], "Pass", METRICS["rmse"].label)
+        found["rmse_by_pass"] = _lines(results, passes["rmse"][passes["alive"] >= 0.25], "Pass", METRICS["rmse"].label)
         if results.open_ended:
             found["alive_by_pass"] = _lines(results, 100 * passes["alive"], "Pass", "Networks alive (%)", log=False)
     return found
@@ -126,7 +126,7 @@ def _trade_off(results: "Results", names: Iterable[str], swept: bool = False) ->
     axes, marks = _axes(METRICS[x].label, METRICS["rmse"].label), {}
     for name in names:
         style, own = _style(results, name), results.summary.loc[name]
-        marks[name] = axes.plot(own[x], own["rmse"], ms=8, **style | {"ls": ""})[0]
+        marks[name] = axes.plot(own[x], own["rmse"], ms=8, lw=0, **style)[0]
         if swept:
             curve = results.frontier.loc[name]
             marks[name] = axes.plot(curve[x], curve["rmse"], lw=1.3, ms=3.5, **style)[0]

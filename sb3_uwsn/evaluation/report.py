@@ -49,7 +49,7 @@ def write_report(
         further=export.grid(results.table, further, baseline),
         life=export.grid(results.lifetime(), _LIFE, baseline) if results.open_ended else None,
         matched=_matched_grid(results) if results.sweeps else None,
-        battery=_battery_grid(battery, scenario.layout != "random"),
+        battery=_battery_grid(battery),
         passes_per_day=f"{battery['passes_per_day'].iloc[0]:g}",
         pictures=pictures,
         settings=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None),
@@ -75,10 +75,10 @@ def _matched_grid(results: "Results") -> Grid | None:
     return Grid([f"{METRICS[metric].title} vs {along} (%)" for along in results.sweeps], rows) if rows else None
 
 
-def _battery_grid(battery: pd.DataFrame, fixed_layout: bool) -> Grid:
-    columns = {"days": "Life (days)", "idle_share": "Idling's share (%)"}
-    if fixed_layout:
-        columns |= {"node": "Busiest node", "average_node_days": "Average node (days)"}
+def _battery_grid(battery: pd.DataFrame) -> Grid:
+    columns = {"node": "Node", "days": "Life (days)", "idle_share": "Idling's share (%)"}
+    if (battery["node"] != "average").any():
+        columns["average_node_days"] = "Average node (days)"
     rows = {
         str(name): [Cell(row[key]) if key == "node" else export.cell(row, key) for key in columns]
         for name, row in battery.iterrows()

@@ -111,21 +111,26 @@ class Results:
     def battery_life(self, passes_per_day: float | None = None) -> pd.DataFrame:
         """A row for each scheduler: the ``days`` until a ``node`` is exhausted, and the share that idling takes.
 
-        With a fixed layout that node is the busiest. A random layout is new in each episode, so it is the average.
+        Where episodes end at the first death, that node is each episode's busiest. Otherwise it is the busiest of a
+        fixed layout, or the average of a random one, which is new in each episode.
 
         :param passes_per_day: How many targets cross in a day; by default 24, or as many as fit.
         """
         passes_per_day, battery = checked_passes_per_day(self.scenario, passes_per_day), self.scenario.battery
         usable, idle, rows = battery.capacity * (1 - battery.member_reserve), battery.idle_power * DAY, {}
         for name, run in self.runs.items():
-            daily = idle + passes_per_day * run.spent / (run.passes["steps"].sum() / self.scenario.n_steps)
-            busiest = int(daily.argmax())
-            node, drain = self.node_names[busiest] if self.node_names else str(busiest), daily[busiest]
-            if self.scenario.layout == "random":
-                node, drain = "average", daily.mean()
+            if self.scenario.ends_at == "first_death" and self.open_ended:
+                node, spent = "first exhausted", run.most_spent.sum()
+            elif self.scenario.layout == "random":
+                node, spent = "average", run.spent.mean()
+            else:
+                busiest = int(run.spent.argmax())
+                node, spent = self.node_names[busiest] if self.node_names else str(busiest), run.spent[busiest]
+            share_per_day = passes_per_day * self.scenario.n_steps / run.passes["steps"].sum()
+            drain, average = idle + share_per_day * np.array([spent, run.spent.mean()])
             with np.errstate(divide="ignore", invalid="ignore"):
                 rows[name] = {"days": usable / drain, "node": node, "idle_share": idle / drain}
-                rows[name] |= {"average_node_days": usable / daily.mean(), "passes_per_day": passes_per_day}
+                rows[name] |= {"average_node_days": usable / average, "passes_per_day": passes_per_day}
         return _by_scheduler(rows)
 
     @cached_property

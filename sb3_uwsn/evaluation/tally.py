@@ -39,6 +39,7 @@ class Run:
     passes: np.ndarray  # PASS, by episode and then by number
     by_step: np.ndarray  # STEP, for each step of a pass
     spent: np.ndarray  # (n_nodes,) J in all episodes, without idling
+    most_spent: np.ndarray  # (n_episodes,) J by each episode's busiest node, without idling
     timing: np.ndarray  # the number of timed calls, and the mean and the variance of the seconds per decision
     opening: np.ndarray  # (steps, size) the places chosen at the start of the first episode, to replay it
 

@@ -40,7 +40,7 @@ class Trial:
         """Play every episode, a batch at a time. ``progress`` is told the share that is done."""
         scenario, n_episodes = self.scenario, len(self.seeds)
         by_step, spent = np.zeros(min(scenario.n_steps, MAX_STEP_BINS), STEP), np.zeros(self.site.n_nodes)
-        finished, opening, clock = bytearray(), [], _Clock()
+        finished, most_spent, opening, clock = bytearray(), np.zeros(n_episodes), [], _Clock()
         for episodes in np.array_split(np.arange(n_episodes), math.ceil(n_episodes / self._batch_size(scheduler))):
             simulator = self._simulator(len(episodes))
             model, nodes = simulator.networks.model, simulator.worlds.nodes
@@ -58,9 +58,11 @@ class Trial:
                 if progress:
                     left = simulator.running.sum() * (1 - tick / (scenario.n_steps * scenario.n_passes))
                     progress((episodes[-1] + 1 - left) / n_episodes)
-            spent += simulator.networks.nodes["ledger"].sum((0, 2))
+            ledger = simulator.networks.nodes["ledger"].sum(2)
+            spent, most_spent[episodes] = spent + ledger.sum(0), ledger.max(1)
         table = np.frombuffer(finished, PASS)
-        return Run(table[np.argsort(table["episode"], kind="stable")], by_step, spent, clock.timing, _padded(opening))
+        table = table[np.argsort(table["episode"], kind="stable")]
+        return Run(table, by_step, spent, most_spent, clock.timing, _padded(opening))
 
     def _play(
         self, simulator: Simulator, scheduler: Scheduler, seeds: np.ndarray, clock: "_Clock"
