@@ -20,9 +20,13 @@ _INDEX = ["scenario", "name", "seed"]
 
 def mean_interval(values: Sequence[float] | np.ndarray) -> tuple[float, float, float]:
     """The mean of independent values and Student's 95% interval, which one value does not have."""
-    mean, n = float(np.mean(values)), len(values)
-    reach = float(stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n)) if n > 1 else np.nan
+    series = pd.Series(values)
+    mean, reach = series.mean(), _reach(series.std(), series.count())
     return mean, mean - reach, mean + reach
+
+
+def _reach(deviation: Any, n: Any) -> Any:
+    return stdtrit(n - 1, 0.975) * deviation / np.sqrt(n)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,28 +56,31 @@ class SweepResults:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """:meth:`against` the sweep's reference."""
-        return self.against(self.reference)
+        """A row for each scenario and name: each metric's mean, and in ``_percent`` its change from the reference.
+
+        Changes are paired by seed. Columns that end in ``_low`` and ``_high`` bound 95% intervals over the seeds.
+        """
+        return self._summary(self.reference)
 
     def against(self, reference: str) -> pd.DataFrame:
-        """A row for each scenario and name: each metric's mean over seeds, and its paired change in ``_percent``.
+        """:attr:`summary`, with another reference."""
+        if reference not in (names := self.cells.index.unique("name")):
+            raise ValueError(f"{reference!r} has no finished cell: the names are {', '.join(names)}")
+        return self._summary(reference)
 
-        Columns that end in ``_low`` and ``_high`` bound 95% intervals over the seeds.
-        """
-        metrics = [metric for metric in METRICS if metric in self.cells]
-        groups = {key: table.droplevel([0, 1]) for key, table in self.cells[metrics].groupby(_INDEX[:2], sort=False)}
-        rows = []
-        for (scenario, name), table in groups.items():
-            row = {"scenario": scenario, "name": name, "n_seeds": len(table), "reference": reference}
-            base = groups.get((scenario, reference), table[:0])
-            paired = table.index.intersection(base.index)
-            for metric in metrics:
-                mean, low, high = mean_interval(table[metric].to_numpy())
-                row |= _columns(metric, mean, low if metric == "return" else np.maximum(low, 0.0), high)
-                changes = percent(table.loc[paired, metric].to_numpy(), base.loc[paired, metric].to_numpy())
-                row |= _columns(f"{metric}_percent", *mean_interval(changes if len(paired) else [np.nan]))
-            rows.append(row)
-        return pd.DataFrame(rows, columns=None if rows else _INDEX[:2]).set_index(_INDEX[:2])
+    def _summary(self, reference: str) -> pd.DataFrame:
+        keys, metrics = self.cells.index, self.cells.filter(METRICS)
+        base = metrics.reindex([(scenario, reference, seed) for scenario, _, seed in keys])
+        changes = pd.DataFrame(percent(metrics.to_numpy(), base.to_numpy()), keys, metrics.columns + "_percent")
+        groups = pd.concat([metrics, changes], axis=1).groupby(_INDEX[:2], sort=False)
+        mean, reach = groups.mean(), _reach(groups.std(), groups.count())
+        low, high = mean - reach, mean + reach
+        never_negative = metrics.columns.difference(["return"])
+        low[never_negative] = low[never_negative].clip(lower=0)
+        table = {"n_seeds": groups.size(), "reference": reference}
+        for column in mean:
+            table |= {column: mean[column], f"{column}_low": low[column], f"{column}_high": high[column]}
+        return pd.DataFrame(table)
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -112,7 +119,3 @@ class SweepResults:
             texts = (f"{cell.value} ({cell.interval})" if cell.interval else cell.value for cell in cells)
             lines.append([table.loc[name, "n_seeds"], *texts])
         return pd.DataFrame(lines[1:], list(rows), pd.Index(lines[0], name=scenario)).to_string()
-
-
-def _columns(name: str, *interval: float) -> dict[str, float]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
