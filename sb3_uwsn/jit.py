@@ -63,18 +63,20 @@ def inlined(function: Function) -> Function:
 
 
 @intrinsic
-def borrow(typing_context: Any, array: Any) -> Any:
-    """In a kernel, a view that takes no part in reference counting. The caller must keep the array alive.
-
-    Numba counts references atomically each time that it passes an array on, which costs more than small kernels do.
-    """
-
+def _borrow(typing_context: Any, array: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view = context.make_array(array)(context, builder, arguments[0])
         view.meminfo, view.parent = view.meminfo.type(None), view.parent.type(None)
         return view._getvalue()
 
     return array(array), generate
+
+
+borrow = cast(Callable[[np.ndarray], np.ndarray], _borrow)
+"""In a kernel, a view that takes no part in reference counting. The caller must keep the array alive.
+
+Numba counts references atomically each time that it passes an array on, which costs more than small kernels do.
+"""
 
 
 def record(**fields: Any) -> np.dtype:

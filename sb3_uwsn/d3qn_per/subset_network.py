@@ -8,7 +8,10 @@ from torch import nn
 
 from sb3_uwsn.subsets import AVAILABLE, COST, GAIN, ItemLayout, SubsetSpace, valid_subsets
 
-N_CRITERIA = 2
+_PACE_OF_WEIGHTS, _PACE_OF_CONTEXT, _PACE_OF_ITEMS = 3.0, 0.3, 0.05
+"""Adam moves all parameters at one pace. These factors let the two weights that matter most settle first, and keep
+the noise of the items' terms below the small differences between good subsets."""
+
 _TINY = 1e-12
 
 
@@ -49,19 +52,18 @@ def _adjugate(matrix: Sequence[th.Tensor]) -> tuple[list[th.Tensor], th.Tensor]:
 class SubsetQNetwork(nn.Module):
     """Q-values of all subsets, from weights that depend on neither the number of items nor the subsets' size.
 
-    Information matrices add, so each subset's posterior covariance follows from the observation. Two criteria
-    of optimal design summarise it: the spread (the root of its trace) and the mean radius (a root of its
-    determinant). The advantage of subset S is::
+    Information matrices add, so the spread that each subset would leave (the root of the posterior covariance's
+    trace) follows from the observation. The advantage of subset S is::
 
-        A(S) = sum over items i in S of u(item i, context) + w(context) . (criteria of S, cost of S)
+        A(S) = w(context) * spread(S) + sum over items i in S of (c * cost(i) + u(item i, context))
 
-    One MLP gives every item's term ``u``, and a second gives the weights ``w``. Both start at zero: nothing says
-    beforehand that information is good or that cost is bad.
+    One MLP gives every item's term ``u`` and its share of the state value. A second gives ``w`` and the rest of the
+    state value. ``w``, ``c`` and ``u`` start at zero: nothing says beforehand that spread or cost is bad.
 
     :param space: An action space with an :class:`~sb3_uwsn.subsets.ItemLayout`.
     :param net_arch: The hidden layers of each MLP.
     :param activation_fn: Their activation.
-    :param dueling: Whether Q is a state value plus the centred advantage, or the advantage alone.
+    :param dueling: Whether Q is the state value plus the centred advantage, or the advantage alone.
     """
 
     incidence: th.Tensor
@@ -70,43 +72,44 @@ class SubsetQNetwork(nn.Module):
         super().__init__()
         if not isinstance(space.layout, ItemLayout):
             raise ValueError("shared weights need an action space with an ItemLayout")
-        self.layout = layout = space.layout
+        self.layout, self.dueling = space.layout, dueling
         self.register_buffer("incidence", th.tensor(space.incidence), persistent=False)
 
-        def mlp(n_inputs: int, n_outputs: int) -> nn.Sequential:
-            layers = nn.Sequential(*create_mlp(n_inputs, n_outputs, net_arch, activation_fn))
+        def mlp(n_inputs: int) -> nn.Sequential:
+            layers = nn.Sequential(*create_mlp(n_inputs, 2, net_arch, activation_fn))
             for parameter in layers[-1].parameters():
                 nn.init.zeros_(parameter)
             return layers
 
-        n_inputs = layout.n_features + layout.n_context
-        self.item_term = mlp(n_inputs, 1)
-        self.weights = mlp(layout.n_context, N_CRITERIA + 1)
-        self.value = mlp(n_inputs + N_CRITERIA, 1) if dueling else None
+        self.item_net = mlp(self.layout.n_features + self.layout.n_context)
+        self.context_net = mlp(self.layout.n_context)
+        self.per_spread, self.per_cost = nn.Parameter(th.zeros(1)), nn.Parameter(th.zeros(1))
 
-    def criteria(self, items: th.Tensor, context: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
-        """The posterior's spread and mean radius for every subset, each (batch, n)."""
-        packed, dimensions = self.layout.n_packed, self.layout.dimensions
-        adjugate, determinant = _adjugate(context[:, -packed:, None].unbind(1))
-        prior = th.stack(adjugate) / determinant
-        information = (items[..., -packed:] * (items[..., GAIN, None].exp() - 1)).permute(2, 0, 1)
-        adjugate, determinant = _adjugate((information @ self.incidence + prior).unbind(0))
-        trace = adjugate[0] + adjugate[2] if dimensions == 2 else adjugate[0] + adjugate[2] + adjugate[5]
-        scale = context[:, :1].exp()
-        spread = (trace / determinant).clamp(_TINY, 1).sqrt() * scale
-        radius = (determinant.log() * (-0.5 / dimensions)).exp().clamp_max(1) * (scale * dimensions**0.5)
-        return spread, radius
+    def terms(self, items: th.Tensor, context: th.Tensor) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
+        """The spread's weight (batch, 1), each item's term (batch, n_items), and the state value (batch, 1).
 
-    def forward(self, observations: th.Tensor) -> th.Tensor:
-        items, context = self.layout.split(observations)
-        spread, radius = self.criteria(items, context)
+        They hold for any number of items, so the best subset can be searched for without enumerating actions.
+        """
         context = context[:, : self.layout.n_context]
         inputs = th.cat([items[..., : self.layout.n_features], context[:, None].expand(-1, items.shape[1], -1)], 2)
+        own, worth = self.item_net(inputs).unbind(2)
+        weight, value = self.context_net(context).split(1, 1)
+        item_terms = _PACE_OF_ITEMS * own + _PACE_OF_WEIGHTS * self.per_cost * items[..., COST]
+        weight = _PACE_OF_CONTEXT * weight + _PACE_OF_WEIGHTS * self.per_spread
+        return weight, item_terms * items[..., AVAILABLE], value + worth.mean(1, keepdim=True)
 
-        per_spread, per_radius, per_cost = self.weights(context)[..., None].unbind(1)
-        terms = (self.item_term(inputs)[..., 0] + per_cost * items[..., COST]) * items[..., AVAILABLE]
-        advantage = terms @ self.incidence + per_spread * spread + per_radius * radius
-        if self.value is None:
-            return advantage
-        summary = th.cat([inputs.mean(1), spread.mean(1, keepdim=True), radius.mean(1, keepdim=True)], 1)
-        return advantage + (self.value(summary) - advantage.mean(1, keepdim=True))
+    def spreads(self, items: th.Tensor, context: th.Tensor) -> th.Tensor:
+        """The spread (batch, n) that each subset would leave."""
+        packed = self.layout.n_packed
+        adjugate, determinant = _adjugate(context[:, -packed:, None].unbind(1))
+        prior = th.stack(adjugate) / determinant
+        information = (items[..., -packed:] * (items[..., GAIN, None].exp() - 1)).permute(2, 0, 1).contiguous()
+        adjugate, determinant = _adjugate((information @ self.incidence).add_(prior).unbind(0))
+        trace = adjugate[0] + adjugate[2] if packed == 3 else adjugate[0] + adjugate[2] + adjugate[5]
+        return trace.div_(determinant).clamp_(_TINY, 1).sqrt_().mul_(context[:, :1].exp())
+
+    def forward(self, observations: th.Tensor) -> th.Tensor:
+        items, context = self.layout.split(observations.float())
+        weight, item_terms, value = self.terms(items, context)
+        advantage = th.addcmul(item_terms @ self.incidence, weight, self.spreads(items, context))
+        return advantage + (value - advantage.mean(1, keepdim=True)) if self.dueling else advantage

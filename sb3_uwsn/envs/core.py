@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 5}
 
 ARRAY_INFO = ("true_position", "estimated_position", "position_covariance", "members")
-SCALAR_INFO = ("energy", "head", "mock_distance", "accuracy_reward", "energy_reward")
+SCALAR_INFO = ("energy", "head", "mock_distance", "accuracy_reward", "energy_reward", "calibration_reward")
 _SCALARS = OUTCOME[[*SCALAR_INFO, "n_members"]]
 
 
@@ -41,7 +41,8 @@ class EnvCore:
         if render_mode not in (None, *METADATA["render_modes"]):
             raise ValueError(f"render_mode should be 'rgb_array', 'human' or None, got {render_mode!r}")
         self.env_id, self.render_mode = env_id, render_mode
-        self.scenario = resolve(env_id, scenario, **settings)
+        resolved = resolve(env_id, scenario, **settings)
+        self.scenario = resolved.replace(tracker=resolved.tracker)  # named, so that a live tracker keeps it
         check_enumerable(self.scenario)
         self.simulator = Simulator(self.scenario, measure_scale(self.scenario), n_copies, n_threads)
         self.observer = self.simulator.observer
@@ -89,13 +90,14 @@ class EnvCore:
                 "estimated_position": estimate,
                 "position_covariance": covariance,
                 "energy": energy,
-                "members": members[:n_members],
+                "members": members[:n],
                 "head": head,
                 "mock_distance": distance,
                 "accuracy_reward": accuracy,
                 "energy_reward": thrift,
+                "calibration_reward": learnt,
             }
-            for truth, estimate, covariance, members, (energy, head, distance, accuracy, thrift, n_members) in zip(
+            for truth, estimate, covariance, members, (energy, head, distance, accuracy, thrift, learnt, n) in zip(
                 *self.info_arrays(step), step.outcomes.view(_SCALARS).tolist(), strict=False
             )
         ]

@@ -18,7 +18,7 @@ FIRST_SEED = 2**62
 N_PASSES, MAX_STEPS, MAX_NODES_IN_ALL, MAX_MEMBERS = 128, 60, 300_000, 12
 PRICES = 0.01 * 2.0 ** np.arange(7)
 
-ENERGY_SAVING, SPREAD_ALLOWANCE = 0.07, 0.01
+ENERGY_SAVING, SPREAD_ALLOWANCE = 0.05, 0.01
 """The reward's balance is where a greedy scheduler spends this much less than DP, or sooner has this much more
 spread."""
 

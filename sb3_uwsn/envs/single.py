@@ -25,6 +25,7 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
 
     **Rewards.** A constant, plus ``accuracy_reward`` (minus the posterior's spread), plus ``energy_reward`` (minus
     the members' priced energy). Both are in units of DP's means, and the constant makes DP score about zero.
+    ``UWSNFaulty-v0`` adds ``calibration_reward``, for what the step taught the tracker about compass biases.
 
     **Start.** A fresh layout and a fresh target. A seed fixes them, and every node's noise, whatever the actions.
 
@@ -32,8 +33,8 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
     ``truncated`` if the passes run out before that event.
 
     **Info.** ``true_position`` and ``estimated_position`` (m), ``position_covariance``, ``energy`` (J spent by all
-    nodes in the step), ``members`` and ``head`` (node indices, -1 for no head), ``mock_distance``, and the two
-    reward terms.
+    nodes in the step), ``members`` and ``head`` (node indices, -1 for no head), ``mock_distance``, and the
+    reward's terms.
 
     :param env_id: The id whose preset the scenario overrides.
     :param scenario: A :class:`~sb3_uwsn.Scenario`, a dict of settings, a YAML path, or an example's name.

@@ -8,6 +8,7 @@ from sb3_uwsn.envs.features import LIMIT, write_features
 from sb3_uwsn.envs.task import priced_cost
 from sb3_uwsn.jit import Record, borrow, inner, kernel, record
 from sb3_uwsn.network import cycle, memory
+from sb3_uwsn.network.calibration import members_bias_entropy
 from sb3_uwsn.network.energy import exhausted
 from sb3_uwsn.network.filter import position_variance
 from sb3_uwsn.network.memory import NOBODY, Networks
@@ -28,6 +29,7 @@ OUTCOME = record(
     n_members=np.int64,
     accuracy_reward=float,
     energy_reward=float,
+    calibration_reward=float,
     mock_distance=float,
     true_position=(float, 3),
     estimated_position=(float, 3),
@@ -88,10 +90,14 @@ def _act(task: Record, world: Worlds, net: Networks, chosen: np.ndarray, outcome
             outcome.n_members += 1
             outcome.n_reports += math.isfinite(candidate.azimuth)
             outcome.member_energy += candidate.own_cost + candidate.head_cost
+    entropy = members_bias_entropy(net) if task.calibration_weight > 0 else 0.0
     outcome.mock_distance = fuse(net)
+    if task.calibration_weight > 0:
+        outcome.calibration_reward = task.calibration_weight * (entropy - members_bias_entropy(net))
     outcome.spread = math.sqrt(position_variance(net))
     outcome.accuracy_reward = -min(outcome.spread / task.spread, LIMIT)
-    outcome.reward = max(task.baseline + outcome.accuracy_reward + outcome.energy_reward, task.least_reward)
+    terms = outcome.accuracy_reward + outcome.energy_reward + outcome.calibration_reward
+    outcome.reward = max(task.baseline + terms, task.least_reward)
 
 
 @inner

@@ -44,6 +44,7 @@ def build_task(scenario: Scenario, scale: Scale) -> np.ndarray:
         energy=scale.energy,
         price=price,
         battery_exponent=reward.battery_exponent,
+        calibration_weight=reward.calibration_weight if scenario.tracker == "calibrating" else 0.0,
         baseline=1 + price + (LIFETIME_BONUS if lives else 0.0),
         least_reward=0.0 if lives else -np.inf,
         n_passes=scenario.n_passes,

@@ -16,7 +16,7 @@ from sb3_uwsn.physics.acoustics import transmission_loss
 from sb3_uwsn.scenario.base import ScenarioError
 from sb3_uwsn.scenario.presets import PRESETS, resolve
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.scenario.site import Site, _array_site, load_site
+from sb3_uwsn.scenario.site import Site, array_site, load_site
 from sb3_uwsn.schedulers.base import EnvLike, scenario_of
 
 if TYPE_CHECKING:
@@ -138,6 +138,6 @@ def _site(scenario: Scenario, positions: "Layout | ArrayLike | None") -> Site:
             places = np.column_stack([places, np.full(len(places), scenario.target.depth)])
         positions = Layout(places, tuple(map(str, range(len(places)))))
     if (np.abs(positions.positions[:, :2] - site.centre) > site.size / 2).any():
-        return _array_site(scenario, positions)
+        return array_site(scenario, positions)
     named = {"names": positions.names, "origin": positions.origin or site.origin}
     return replace(site, n_nodes=len(positions.names), positions=positions.positions, **named)  # type: ignore[arg-type]

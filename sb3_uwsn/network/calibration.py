@@ -51,6 +51,16 @@ def compass_bias(net: Networks, node: Record) -> tuple[float, float]:
 
 
 @inner
+def members_bias_entropy(net: Networks) -> float:
+    """The summed entropy of the woken nodes' biases, in nats and up to a constant."""
+    total = 0.0
+    for c in range(net.status.n_candidates):
+        if net.candidates[c].woken:
+            total += math.log(max(compass_bias(net, net.nodes[net.candidates[c].node])[1], 1e-30)) / 2
+    return total
+
+
+@inner
 def note_residual(node: Record, residual: float, variance: float) -> None:
     """Record the angle from the mock bearing to the node's own, before any correction for its bias."""
     bounded = min(max(residual, -LARGEST_RESIDUAL), LARGEST_RESIDUAL)

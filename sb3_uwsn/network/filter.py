@@ -64,7 +64,7 @@ def open_track(
             forget(net, state, means[state], variances[state])
         else:
             forget(net, state, 0.0, model.turn_variance)
-    net.status.strikes = 0
+    net.status.strikes = net.status.rejections = 0
 
 
 @inner

@@ -51,6 +51,7 @@ STATUS = record(
     holder=np.int64,  # the last head, which holds the track until a hand-over
     tracking=bool,  # false until a track has started, and after it is lost
     strikes=np.int64,  # steps in a row whose bearings contradicted the track
+    rejections=np.int64,  # reports rejected since the last step that rejected none
     n_slots=np.int64,
     n_wakeups=np.int64,
     idle_drain=float,  # J that idling has asked of each node

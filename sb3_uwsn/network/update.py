@@ -5,19 +5,21 @@ import math
 import numpy as np
 
 from sb3_uwsn.jit import Record, inner, record
-from sb3_uwsn.network.bearings import across, cross_range_variance, sight
+from sb3_uwsn.network.bearings import Sight, across, sight
 from sb3_uwsn.network.calibration import admit, note_residual
 from sb3_uwsn.network.filter import BIAS, DRIFT_EAST, DRIFT_NORTH, first_state, n_states, position_variance
 from sb3_uwsn.network.memory import Networks
-from sb3_uwsn.network.starter import first_guess
+from sb3_uwsn.network.starter import first_guess, report_variance, takes_fix
+from sb3_uwsn.network.symmetric import Vector, dot
 from sb3_uwsn.physics.motion import VX, VY, VZ, X, Y, Z, wrap
 
 MAX_ITERATIONS = 10
 TOLERANCE = 0.003
 """Iteration stops once the position moves by less than this share of the nearest member's range."""
 
-SMALL_ANGLE = 0.3
-"""The largest residual in rad at which an azimuth is linearised in the usual way."""
+SMALL_ANGLE, NEAR = 0.3, 1.0
+"""An angle is linearised in the usual way if its residual is below SMALL_ANGLE rad, and its node is more than NEAR
+times the prior's spread away."""
 
 CONTRADICTION = 6.0
 STRIKES = 3
@@ -33,7 +35,7 @@ ROW = record(
     slopes=(float, 9),
     range=float,  # m per rad
     residual=float,  # measured less predicted, m
-    bias=float,  # the correction within it, rad
+    offset=float,  # the azimuth as reported less the predicted one, with no correction for bias, rad
     variance=float,  # m²
     innovation=float,  # whitened, given the rows before it
 )
@@ -55,30 +57,46 @@ def _apply(row: Record, vector: np.ndarray) -> float:
 
 
 @inner
+def _off_ray(line: Sight, azimuth: float, elevation: float, vertical: bool, near: bool) -> tuple[Vector, float]:
+    """The gradient and the residual of the distance from a measured ray to the end of a line of sight.
+
+    With no elevation, a point that is clearly behind the node is nearest to the node itself.
+    """
+    east, north = math.sin(azimuth), math.cos(azimuth)
+    if vertical:
+        gradient = -east * math.sin(elevation), -north * math.sin(elevation), -math.cos(elevation)
+    elif not near and math.isnan(elevation) and east * line.east + north * line.north < 0:
+        gradient = line.east / line.flat, line.north / line.flat, 0.0
+    else:
+        gradient = north, -east, 0.0
+    return gradient, -dot(gradient, (line.east, line.north, line.down))
+
+
+@inner
 def _linearise(net: Networks, row: Record, state: np.ndarray) -> None:
     """Linearise one angle about a state.
 
-    Far from the measured ray the azimuth's gradient points around the node instead of at the ray, and Gauss-Newton
-    steps would orbit it. There the row measures the distance to the ray itself.
+    Far from the measured ray an angle's gradient points around the node instead of at the ray, and Gauss-Newton
+    steps would orbit it. Near the node it points anywhere. In both cases the row measures the distance to the ray
+    itself. A fix starts on a ray, and a bearing that is far from there is an outlier.
     """
     model, candidate = net.model, net.candidates[row.candidate]
     node = net.nodes[candidate.node]
     line, first = sight(model, state, node), first_state(model, node.slot)
-    gradient = across(line, row.vertical)
-    row.n_terms, row.bias = 0, 0.0
-    if row.vertical:
-        row.range, angle = line.slant, candidate.elevation - math.atan2(-line.down, line.flat)
+    azimuth = candidate.azimuth - (state[first + BIAS] if model.calibrates else 0.0)
+    turn, tilt, elevation = wrap(azimuth - math.atan2(line.east, line.north)), 0.0, math.nan
+    if model.dimensions == 3 and math.isfinite(candidate.elevation):
+        tilt, elevation = candidate.elevation - math.atan2(-line.down, line.flat), candidate.elevation
+    row.range = line.slant if row.vertical else line.flat
+    near = line.flat**2 < NEAR**2 * position_variance(net)
+    if (near or max(abs(turn), abs(tilt)) > SMALL_ANGLE) and not takes_fix(net):
+        gradient, row.residual = _off_ray(line, azimuth, elevation, row.vertical, near)
     else:
-        if model.calibrates:
-            row.bias = state[first + BIAS]
-            _add_term(row, first + BIAS, line.flat)
-        row.range, angle = line.flat, wrap(candidate.azimuth - math.atan2(line.east, line.north) - row.bias)
-        if abs(angle) > SMALL_ANGLE:
-            angle = min(max(angle, -math.pi / 2), math.pi / 2)
-            cos, angle = math.cos(angle), math.sin(angle)
-            gradient = gradient[0] * cos + gradient[1] * angle, gradient[1] * cos - gradient[0] * angle, 0.0
-    row.residual = row.range * angle
-    row.variance = cross_range_variance(line, candidate.variance, position_variance(net))
+        gradient, row.residual = across(line, row.vertical), row.range * (tilt if row.vertical else turn)
+    row.n_terms, row.offset = 0, wrap(turn + candidate.azimuth - azimuth)
+    if model.calibrates and not row.vertical:
+        _add_term(row, first + BIAS, line.flat)
+    row.variance = report_variance(net, line, candidate.variance, row.residual)
     for axis in range(model.dimensions):
         _add_term(row, (X, Y, Z)[axis], gradient[axis])
         if model.delayed:
@@ -174,6 +192,19 @@ def _count_strike(net: Networks, rows: np.ndarray, state: np.ndarray) -> None:
 
 
 @inner
+def _doubt_the_track(net: Networks, n_rejected: int) -> None:
+    """Triple the position's variance after two rejections with no clean step between.
+
+    Outliers seldom come in pairs. More likely one got in earlier, and the gate is now shutting out the good bearings.
+    """
+    net.status.rejections = net.status.rejections + n_rejected if n_rejected else 0
+    if net.status.rejections >= 2:
+        variance = position_variance(net)
+        net.covariance[X, X] += variance
+        net.covariance[Y, Y] += variance
+
+
+@inner
 def _compare_with_mock_data(net: Networks, rows: np.ndarray) -> float:
     """The Mahalanobis distance of eq. (8), in which a rejected angle counts as the gate. Health is noted too."""
     squared = 0.0
@@ -182,7 +213,7 @@ def _compare_with_mock_data(net: Networks, rows: np.ndarray) -> float:
         squared += row.residual**2 / row.variance if row.used else net.model.gate_squared
         if not row.vertical:
             node = net.nodes[net.candidates[row.candidate].node]
-            note_residual(node, row.residual / row.range + row.bias, row.variance / row.range**2)
+            note_residual(node, row.offset, row.variance / row.range**2)
     return math.sqrt(squared)
 
 
@@ -206,14 +237,17 @@ def fuse(net: Networks) -> float:
     n = n_states(net)
     work = np.empty((n_rows + 1, n))
     rows, gains, state = all_rows[:n_rows], work[:n_rows], work[n_rows]
+    n_rejected = 0
     while True:
         _iterate(net, rows, gains, state)
         if not (model.calibrates and _reject_worst(net, rows, gains)):
             break
+        n_rejected += 1
     _count_strike(net, rows, state)
     for s in range(n):
         net.mean[s] = state[s]
         for j in range(n_rows):
             for t in range(n):
                 net.covariance[s, t] -= gains[j, s] * gains[j, t]
+    _doubt_the_track(net, n_rejected)
     return _compare_with_mock_data(net, rows)

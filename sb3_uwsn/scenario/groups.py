@@ -202,7 +202,7 @@ class Filter(Settings):
     """Whether a track that the bearings keep contradicting, or that has coasted too long, starts afresh."""
     compass_sd_deg: Annotated[float, Field(ge=0.01, le=90), Number] = 5.5
     """The calibrating tracker's prior on each node's bias. The default is the RMS of 12° in one node out of five."""
-    gate: Annotated[float, Field(ge=1, le=1000), Number] = 3.5
+    gate: Annotated[float, Field(ge=1, le=1000), Number] = 3.0
     """The calibrating tracker rejects a bearing that is this many standard deviations from what all else predicts."""
 
 
@@ -215,5 +215,8 @@ class Reward(Settings):
     """Multiplies the price of energy. At 1, the best schedule is close to DP's in accuracy and in energy."""
     battery_exponent: Annotated[float, Field(ge=0, le=20), Number] = 0.0
     """A node's energy is dearer by (the mean battery / its battery) to this power."""
+    calibration_weight: Annotated[float, Field(ge=0, le=1000), Number] = 0.0
+    """Paid for each nat that a step teaches the calibrating tracker about its members' biases. It stands for the
+    accuracy that later passes gain, which lies beyond any practical discount."""
     settlement_scale: Amount = 1.0
     """Multiplies the paper's settlement reward."""

@@ -49,7 +49,7 @@ class Site:
 def load_site(scenario: Scenario) -> Site:
     """Read the scenario's files, if it names any. A file is parsed again only once it has changed."""
     if isinstance(scenario.layout, LayoutFile):
-        site = _array_site(scenario, _layout(scenario.layout, _stamp(scenario.layout)))
+        site = array_site(scenario, _layout(scenario.layout, _stamp(scenario.layout)))
     else:
         size, n_nodes = np.array(scenario.field_size), scenario.n_nodes
         spacing = size[0] / n_nodes if scenario.layout == "line" else math.sqrt(size.prod() / n_nodes)
@@ -63,6 +63,10 @@ def load_site(scenario: Scenario) -> Site:
         site = replace(site, origin=site.origin or tracks.origin)
     elif site.origin is None and tracks.origin is not None:
         raise ScenarioError("origin: the layout is in metres and the tracks in degrees; give the layout's [lat, lon]")
+    elif site.origin is not None and tracks.origin is None and scenario.origin is None:
+        raise ScenarioError(
+            "origin: the layout is in degrees and the tracks in metres; give the [lat, lon] of the tracks' (0, 0)"
+        )
     return _with_passes(scenario, site, tracks)
 
 
@@ -92,8 +96,11 @@ def _tracks(source: TracksFile, origin: tuple[float, float] | None, stamp: objec
     return read_tracks(source, origin=origin)
 
 
-def _array_site(scenario: Scenario, layout: "Layout") -> Site:
+def array_site(scenario: Scenario, layout: "Layout") -> Site:
+    """The site of a real array, whose field reaches half a spacing beyond its outermost nodes."""
     from scipy.spatial import KDTree
+
+    from sb3_uwsn.scenario.geo import to_geographic, to_local
 
     flat = np.unique(layout.positions[:, :2], axis=0)
     if len(flat) < 2:
@@ -106,10 +113,12 @@ def _array_site(scenario: Scenario, layout: "Layout") -> Site:
                 f"set sensor.range and modem.range to those of your nodes (say {3 * spacing:,.0f}), and step_time "
                 "and target to match, as in the example scenario 'dasar'"
             )
-    low, high = flat.min(0), flat.max(0)
-    origin = layout.origin or scenario.origin
-    size = high - low + spacing
-    return Site(len(layout.positions), (low + high) / 2, size, spacing, origin, layout.positions, layout.names)
+    positions = np.array(layout.positions)
+    if layout.origin is not None and scenario.origin is not None:
+        geographic = to_geographic(positions[:, 0], positions[:, 1], layout.origin)
+        positions[:, 0], positions[:, 1] = to_local(*geographic, scenario.origin)
+    low, high, origin = positions[:, :2].min(0), positions[:, :2].max(0), scenario.origin or layout.origin
+    return Site(len(positions), (low + high) / 2, high - low + spacing, spacing, origin, positions, layout.names)
 
 
 def _sample(track: "Track", scenario: Scenario) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sb3_uwsn.envs import features as columns
+from sb3_uwsn.envs.observation import Observer
 from sb3_uwsn.envs.task import scarcity
 from sb3_uwsn.network.objective import PAPER_WEIGHT, Objective, best_subsets, good_subsets
 from sb3_uwsn.scenario.base import ScenarioError
@@ -17,6 +18,11 @@ def checked(name: str, value: float, most: float = np.inf) -> float:
     if not (isinstance(value, int | float | np.number) and 0 <= value <= most and np.isfinite(value)):
         raise ValueError(f"{name} should be a number from 0 to {most}, got {value!r}")
     return float(value)
+
+
+def minimise(objective: Objective, observer: Observer) -> np.ndarray:
+    """The best subsets: exactly while an action space could hold them all, and by swaps beyond."""
+    return (best_subsets if observer.n_subsets <= MAX_ACTIONS else good_subsets)(objective, *observer.sizes)
 
 
 class DP(Scheduler):
@@ -65,8 +71,7 @@ class Greedy(Scheduler):
         return self.observer.spread_objective(features, self.price)
 
     def choose(self, features: np.ndarray) -> np.ndarray:
-        search = best_subsets if self.observer.n_subsets <= MAX_ACTIONS else good_subsets
-        return search(self.objective(features), *self.sizes)
+        return minimise(self.objective(features), self.observer)
 
 
 class BatteryRule(Greedy):
