@@ -26,6 +26,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecNormalize
 
 import sb3_uwsn
 
@@ -39,18 +40,25 @@ def tuned_settings(algorithm, env_id):
     return yaml.safe_load((Path(find_spec(package).origin).parent / file).read_text())[env_id]
 
 
+def parse_dict(text):
+    """RL Zoo writes a mapping as "dict(name=value)"."""
+    return {keyword.arg: ast.literal_eval(keyword.value) for keyword in ast.parse(text, mode="eval").body.keywords}
+
+
 def constructor_arguments(settings):
-    """Decode the two spellings of RL Zoo's that these entries use: "dict(...)" and "lin_<initial value>"."""
-    arguments = {key: value for key, value in settings.items() if key not in ("n_timesteps", "n_envs")}
-    call = ast.parse(arguments["policy_kwargs"], mode="eval").body
-    arguments["policy_kwargs"] = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+    arguments = {key: value for key, value in settings.items() if key not in ("n_timesteps", "n_envs", "normalize")}
+    arguments["policy_kwargs"] = parse_dict(arguments["policy_kwargs"])
     if isinstance(arguments["learning_rate"], str):
         arguments["learning_rate"] = LinearSchedule(float(arguments["learning_rate"].removeprefix("lin_")), 0.0, 1.0)
     return arguments
 
 
 def score(model, env_id, episodes, seed):
-    return float(evaluate_policy(model, make_vec_env(env_id, episodes, seed=seed), episodes)[0])
+    env = make_vec_env(env_id, episodes, seed=seed)
+    if normalizer := model.get_vec_normalize_env():
+        env = VecNormalize(env, training=False, norm_reward=False)
+        env.obs_rms = normalizer.obs_rms
+    return float(evaluate_policy(model, env, episodes)[0])
 
 
 class ThresholdClock(BaseCallback):
@@ -81,6 +89,8 @@ def train(algorithm, env_id, seed, settings):
     th.set_num_threads(1)
     steps = int(settings["n_timesteps"])
     env = make_vec_env(env_id, settings.get("n_envs", 1), seed=seed)
+    if "normalize" in settings:
+        env = VecNormalize(env, **parse_dict(settings["normalize"]))
     model_class = DQN if algorithm == "DQN" else sb3_uwsn.D3QNPER
     model = model_class(env=env, seed=seed, device="cpu", **constructor_arguments(settings))
     clock = ThresholdClock(env_id, steps // CHECKS)

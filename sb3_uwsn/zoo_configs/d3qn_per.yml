@@ -1,0 +1,55 @@
+# D3QNPER in RL Zoo's format. The step budgets are those of the zoo's DQN entries.
+
+CartPole-v1:
+  n_timesteps: !!float 5e4
+  n_envs: 8
+  policy: MlpPolicy
+  learning_rate: lin_3e-3
+  batch_size: 64
+  buffer_size: 100000
+  learning_starts: 500
+  gamma: 0.99
+  n_steps: 10
+  target_update_interval: 128
+  train_freq: 4
+  gradient_steps: 4
+  exploration_fraction: 0.05
+  exploration_final_eps: 0.04
+  policy_kwargs: "dict(net_arch=[64, 64])"
+
+Acrobot-v1:
+  n_timesteps: !!float 1e5
+  n_envs: 8
+  policy: MlpPolicy
+  learning_rate: lin_2e-3
+  batch_size: 64
+  buffer_size: 100000
+  learning_starts: 1000
+  gamma: 0.99
+  n_steps: 5
+  target_update_interval: 250
+  train_freq: 4
+  gradient_steps: 4
+  exploration_fraction: 0.1
+  exploration_final_eps: 0.04
+  policy_kwargs: "dict(net_arch=[64, 64])"
+
+# Random actions never reach the flag. A greedy policy that is held for half an episode, and sees the velocity on the
+# same scale as the position, sometimes does.
+MountainCar-v0:
+  n_timesteps: !!float 1.2e5
+  n_envs: 2
+  normalize: "dict(norm_obs=True, norm_reward=False)"
+  policy: MlpPolicy
+  learning_rate: lin_4e-3
+  batch_size: 128
+  buffer_size: 20000
+  learning_starts: 1000
+  gamma: 0.99
+  n_steps: 4
+  target_update_interval: 600
+  train_freq: 100
+  gradient_steps: 16
+  exploration_fraction: 0.02
+  exploration_final_eps: 0.02
+  policy_kwargs: "dict(net_arch=[128, 128])"
