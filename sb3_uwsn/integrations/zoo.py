@@ -162,10 +162,10 @@ class _Show:
 
     def load(self, path: str, **options: Any) -> Any:
         logger.warning("This uses SB3's loader, which runs pickled code: enjoy only runs that you trust.")
-        model = rl_zoo3.ALGOS[self.algorithm].load(path, **options)
+        model: Any = rl_zoo3.ALGOS[self.algorithm].load(path, **options)
         if self.algorithm in MASKED_ALGORITHMS and is_masking_supported(self.env):
             predict = model.predict
-            model.predict = lambda *args, **kwargs: predict(*args, action_masks=get_action_masks(self.env), **kwargs)  # type: ignore[method-assign]
+            model.predict = lambda *args, **kwargs: predict(*args, action_masks=get_action_masks(self.env), **kwargs)
         return model
 
 

@@ -1,34 +1,34 @@
 """RL Zoo's experiment manager, with this package's configs, scenarios and batched environment."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import yaml
 from rl_zoo3 import ALGOS
 from rl_zoo3.callbacks import TrialEvalCallback
 from rl_zoo3.exp_manager import ExperimentManager
 from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
 from sb3_contrib.common.maskable.utils import is_masking_supported
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from sb3_uwsn import ENV_IDS
+from sb3_uwsn.d3qn_per.hyperparameters import env_attribute
 from sb3_uwsn.envs.batched import BatchedVecEnv
 from sb3_uwsn.integrations.zoo_entries import CONFIGS, check_names, shipped_entry, with_numbers
 from sb3_uwsn.scenario.presets import resolve
+from sb3_uwsn.scenario.settings import Scenario
 
 MASKED_ALGORITHMS = ("d3qn_per", "maskable_ppo")
 SCENARIO_FILE = "scenario.yaml"
-EVALUATION_SEEDS = 2**32
-"""Added to the run's seed for evaluation, so that no model is chosen on episodes that it trained on."""
+EVALUATION_SEED = 2**33
+"""Above SB3's training seeds and below those of ``compare``, so a model is chosen on episodes of neither."""
 MAX_EVALUATION_COPIES = 128
 
-_NOT_SETTINGS = ("reward_fn", "render_mode", "n_threads", "max_episode_steps", "disable_env_checker")
+_MAKE_ARGUMENTS = ("max_episode_steps", "disable_env_checker")
+_NOT_SETTINGS = ("reward_fn", "render_mode", "n_threads", *_MAKE_ARGUMENTS)
 
 
 @dataclass(frozen=True)
@@ -51,29 +51,21 @@ class ScenarioFlags:
 
 
 class FairEvalCallback(MaskableEvalCallback):
-    """Evaluates on the same episodes each time, and with action masks where the model and the env have them."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._first_seed = self.eval_env.unwrapped._seeds[0]
+    """Evaluates with action masks where the model and the env have them, and our envs on fixed episodes."""
 
     def _init_callback(self) -> None:
         super()._init_callback()
-        self.use_masking = takes_masks(self.model) and is_masking_supported(self.eval_env)
+        takes_masks = isinstance(self.model, tuple(ALGOS[name] for name in MASKED_ALGORITHMS))
+        self.use_masking = takes_masks and is_masking_supported(self.eval_env)
 
     def _on_step(self) -> bool:
-        if self.n_calls % self.eval_freq == 0:
-            self.eval_env.seed(self._first_seed)
+        if self.n_calls % self.eval_freq == 0 and isinstance(env_attribute(self.eval_env, "scenario"), Scenario):
+            self.eval_env.seed(EVALUATION_SEED)
         return super()._on_step() if self.use_masking else EvalCallback._on_step(self)
 
 
 class FairTrialEvalCallback(TrialEvalCallback, FairEvalCallback):
     """The same for Optuna's trials."""
-
-
-def takes_masks(model: BaseAlgorithm) -> bool:
-    """Whether the model's ``predict`` accepts ``action_masks``."""
-    return isinstance(model, tuple(ALGOS[name] for name in MASKED_ALGORITHMS))
 
 
 class Manager(ExperimentManager):
@@ -116,23 +108,21 @@ class Manager(ExperimentManager):
         return hyperparams
 
     def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> VecEnv:
+        if not self._can_batch():
+            return super().create_envs(n_envs, eval_env, no_log)
+        if eval_env and n_envs == 1:
+            n_envs = min(self.n_eval_episodes, MAX_EVALUATION_COPIES)
+
+        def batch(_single_envs: object) -> VecEnv:
+            env = BatchedVecEnv(n_envs, env_id=self.env_id, **(self.eval_env_kwargs if eval_env else self.env_kwargs))
+            return VecMonitor(env, None if eval_env or no_log else f"{self.save_path}/0", **self.monitor_kwargs)
+
         manager = copy.copy(self)  # trials may run in threads
-        if eval_env:
-            manager.seed += EVALUATION_SEEDS
-        if self._can_batch():
-            if eval_env and n_envs == 1:
-                n_envs = min(self.n_eval_episodes, MAX_EVALUATION_COPIES)
-            env_kwargs = self.eval_env_kwargs if eval_env else self.env_kwargs
-            log = None if eval_env or no_log else f"{self.save_path}/0"
-
-            def batch(env_fns: list[Callable[[], gym.Env]]) -> VecEnv:
-                return VecMonitor(BatchedVecEnv(len(env_fns), env_id=self.env_id, **env_kwargs), log, **monitor_kwargs)
-
-            monitor_kwargs, manager.vec_env_class = self.monitor_kwargs, batch  # type: ignore[assignment]
+        manager.vec_env_class = batch  # type: ignore[assignment]
         return ExperimentManager.create_envs(manager, n_envs, eval_env, no_log)
 
     def _can_batch(self) -> bool:
         """Wrappers of single environments, and subprocesses, need single environments."""
-        wrapped = self.env_wrapper or {"max_episode_steps", "disable_env_checker"} & set(self.eval_env_kwargs)
+        wrapped = self.env_wrapper or set(_MAKE_ARGUMENTS) & set(self.eval_env_kwargs)
         monitored_alike = set(self.monitor_kwargs) <= {"info_keywords"}
         return self.env_id in ENV_IDS and self.vec_env_class is DummyVecEnv and monitored_alike and not wrapped

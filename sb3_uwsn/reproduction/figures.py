@@ -1,6 +1,7 @@
 """Our versions of the paper's Figs. 3, 4 and 5."""
 
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +13,7 @@ from sb3_uwsn.evaluation.figures import encode
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.schedulers.adapters import as_scheduler
 
-STYLES = {
+STYLES: dict[str, dict[str, Any]] = {
     "printed": {"label": "D3QN-PER as printed", "color": "#D55E00"},
     "ours": {"label": "D3QN-PER, ours", "color": "#0072B2"},
     "dp": {"label": "DP", "color": "black", "linestyle": "--"},

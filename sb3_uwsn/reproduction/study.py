@@ -47,7 +47,7 @@ def reproduce(
     return text
 
 
-def _run(name: str, out: Path, changes: dict[str, int], effort: float, running: dict[str, Any]) -> SweepResults:
+def _run(name: str, out: Path, changes: dict[str, Any], effort: float, running: dict[str, Any]) -> SweepResults:
     sweep = read_yaml(Path(__file__).with_name(f"{name}.yaml")) | changes
     for arm in sweep.get("algorithms", {}).values():
         steps = math.ceil(arm["hyperparameters"]["n_timesteps"] * effort)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import cast
 
 from distributed import Client, Worker, WorkerPlugin, as_completed, get_worker
 
@@ -27,7 +28,7 @@ class BenchPlugin(WorkerPlugin):
 
 def run_on_worker(cell: Cell, plugin: str) -> Outcome:
     """The task for one cell. It takes one of the worker's threads."""
-    return get_worker().plugins[plugin].bench.run(cell)
+    return cast(BenchPlugin, get_worker().plugins[plugin]).bench.run(cell)
 
 
 def run_on_cluster(cells: Sequence[Cell], files: dict[str, bytes], address: str, name: str) -> Outcomes:

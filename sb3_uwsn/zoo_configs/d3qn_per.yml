@@ -53,3 +53,32 @@ MountainCar-v0:
   exploration_fraction: 0.02
   exploration_final_eps: 0.02
   policy_kwargs: "dict(net_arch=[128, 128])"
+
+# What these entries leave unset comes from the environment's recommendation for its scenario.
+UWSNTrack-v0: &recommended
+  policy: MlpPolicy
+  n_timesteps: 50_000
+  n_envs: 4
+
+UWSNLifetime-v0: *recommended
+UWSNFaulty-v0: *recommended
+
+# Table 1 of the paper: 200 episodes of 30 steps, a flat network and the squared loss.
+UWSNTrackPaper-v0:
+  policy: MlpPolicy
+  n_timesteps: 6000
+  learning_rate: 0.00025
+  batch_size: 128
+  buffer_size: 100_000
+  gamma: 0.93
+  target_update_interval: 30
+  per_beta: 0.4
+  exploration_initial_eps: 0.017
+  exploration_final_eps: 0.017
+  loss: mse
+  policy_kwargs: {net_arch: [128, 128], shared_weights: false}
+  # The paper does not give these.
+  per_alpha: 0.6
+  learning_starts: 128
+  train_freq: 1
+  gradient_steps: 1
