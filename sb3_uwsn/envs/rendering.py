@@ -203,7 +203,7 @@ class Scene:
         site, samples = self._site, self._site.passes.samples
         if len(samples):
             traffic = samples[:: math.ceil(len(samples) / MAX_TRAFFIC), :2].T
-            axes.plot(*traffic, ".", ms=1.2, mew=0, color="#aebdc9", zorder=1, rasterized=True)
+            axes.plot(*traffic, ".", ms=1.6, mew=0, color="#9aabb8", zorder=1, rasterized=True)
         if site.names is not None and site.positions is not None and site.n_nodes <= MAX_NAMES:
             style: dict[str, Any] = {"textcoords": "offset points", "size": 8, "color": MUTED, "parse_math": False}
             for name, position in zip(site.names, site.positions, strict=True):

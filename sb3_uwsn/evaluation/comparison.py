@@ -74,7 +74,8 @@ def compare(
     chosen = held_out(_scenario(env, scenario, settings))
     things = _named(schedulers)
     baseline = _baseline(baseline, things, chosen)
-    made = {name: as_scheduler(thing, chosen) for name, thing in (things | {baseline: baseline} | things).items()}
+    things.setdefault(baseline, baseline)
+    made = {name: as_scheduler(thing, chosen) for name, thing in things.items()}
     variants = {name: _variants(name, made[name], values) for name, values in _swept(sweep, made).items()}
     trial = Trial(chosen, seeds, reward_fn or _reward_of(env))
 
@@ -133,11 +134,11 @@ def _named(schedulers: Any) -> dict[str, Any]:
 def _baseline(wanted: str | None, things: dict[str, Any], scenario: Scenario) -> str:
     if wanted is None:
         return next(iter(things))
-    alike = [
-        name for name, thing in things.items() if wanted.lower() in (name.lower(), isinstance(thing, str) and thing)
-    ]
-    if alike:
-        return wanted if wanted in things else alike[0]
+    if wanted in things:
+        return wanted
+    for name, thing in things.items():
+        if name.lower() == wanted.lower() or (isinstance(thing, str) and thing.lower() == wanted.lower()):
+            return name
     if wanted.partition(":")[0].lower() not in SCHEDULERS:
         raise ValueError(f"the baseline {wanted!r} is neither a built-in scheduler nor one of {', '.join(things)}")
     too_large = wanted == "dp" and count_subsets(scenario.n_candidates, *scenario.sizes) > MAX_ACTIONS

@@ -16,8 +16,13 @@ FIRST_SEED = 9 * 10**9
 N_POINTS, STEPS_PER_POINT, N_PILOTS = 12, 6000, 4
 
 
+def _shortened(scenario: Scenario) -> Scenario:
+    return scenario.replace(n_passes=min(scenario.n_passes, math.ceil(STEPS_PER_POINT / scenario.n_steps)))
+
+
 def episode_length(scenario: Scenario) -> float:
-    """The steps in an episode, under ``greedy`` if that depends on the scheduler."""
+    """The steps in an episode, up to a few thousand. Where they depend on the scheduler, they are ``greedy``'s."""
+    scenario = _shortened(scenario)
     if scenario.ends_at == "last_pass":
         return scenario.n_steps * scenario.n_passes
     run = Trial(scenario, range(FIRST_SEED, FIRST_SEED + N_PILOTS)).run(as_scheduler("greedy", scenario))
@@ -27,6 +32,8 @@ def episode_length(scenario: Scenario) -> float:
 class LearningCurve(BaseCallback):
     """Evaluates the model a dozen times without exploration, on fixed episodes of the training scenario.
 
+    Episodes are cut short after about 6,000 steps.
+
     :param scenario: What the model trains on.
     :param total_timesteps: How long it trains.
     :param baseline: The scheduler to set it against.
@@ -35,7 +42,7 @@ class LearningCurve(BaseCallback):
     def __init__(self, scenario: Scenario, total_timesteps: int, baseline: str = "dp") -> None:
         super().__init__()
         n_episodes = max(round(STEPS_PER_POINT / episode_length(scenario)), N_PILOTS)
-        self._trial = Trial(scenario, range(FIRST_SEED, FIRST_SEED + n_episodes))
+        self._trial = Trial(_shortened(scenario), range(FIRST_SEED, FIRST_SEED + n_episodes))
         self._baseline, self._returns = self._return(baseline), dict[int, float]()
         self._due = [*np.ceil(total_timesteps * np.linspace(0, 1, N_POINTS + 1)[1:-1] ** 1.5).tolist(), math.inf]
 

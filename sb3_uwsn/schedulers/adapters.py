@@ -259,6 +259,8 @@ def _fitted(scheduler: Scheduler, env: EnvLike) -> Scheduler:
                 f"this {kind.__name__} was made for a scenario with other settings "
                 f"({', '.join(differing) or 'vessels'}): make it for this one, or pass its class"
             )
+        if kind.__name__ == "Pretrained":  # made again, it could pick another task's weights
+            return _learned(env, **{key: vars(scheduler)[key] for key in ("network", "price_factor")})
         scheduler = remake(scheduler, env)
     only_selects = kind.decide is Scheduler.decide and kind.choose is Scheduler.choose
     return UserRule(env, scheduler) if only_selects else scheduler
@@ -271,9 +273,13 @@ def _from_model(model: Any, env: EnvLike, normalize: Normalizer | None, options:
 
         for module in q_net.modules():  # type: ignore[union-attr]
             if isinstance(module, SubsetQNetwork):
-                from sb3_uwsn.schedulers.learned import Learned
-
-                return _with_options("the model", partial(Learned, env, module, **options), options)
+                return _with_options("the model", partial(_learned, env, module, **options), options)
     if options:
         raise ValueError("only a model with shared weights takes options")
     return Predictor(env, model, normalize)
+
+
+def _learned(env: EnvLike, network: Any, **options: Any) -> Scheduler:
+    from sb3_uwsn.schedulers.learned import Learned  # PyTorch is slow to import
+
+    return Learned(env, network, **options)
