@@ -1,3 +1,4 @@
+# Chosen on UWSNTrack-v0, from the candidates in benchmarks/baseline_tuning.yaml. The other ids reuse the choice.
 UWSNTrack-v0: &track
   policy: MlpPolicy
   n_timesteps: 200_000
@@ -6,7 +7,7 @@ UWSNTrack-v0: &track
   buffer_size: 200_000
   learning_starts: 2000
   batch_size: 128
-  gamma: 0.5
+  gamma: 0.2
   train_freq: 1
   gradient_steps: 1
   target_update_interval: 1000

@@ -1,0 +1,6 @@
+# The stock algorithms with their shipped configs, on seeds that their tuning did not use:
+#   sb3-uwsn sweep benchmarks/baselines.yaml
+seeds: 3
+episodes: 1000
+schedulers: [dp]
+algorithms: [d3qn_per, dqn, qrdqn, maskable_ppo]
