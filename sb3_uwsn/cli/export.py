@@ -58,8 +58,8 @@ def _resized(file: Path, policy: "D3QNPolicy", scenario: "Scenario") -> "D3QNPol
     from sb3_uwsn.envs.task import Scale
     from sb3_uwsn.subsets import ScoreLayout
 
-    layouts = {item_layout(d, kind == "health"): kind for d in (2, 3) for kind in ("nodes", "health")}
-    kind = {**layouts, ScoreLayout(): "paper"}.get(getattr(policy.action_space, "layout", None))  # type: ignore[arg-type]
+    kinds: dict[object, str] = {item_layout(d, kind == "health"): kind for d in (2, 3) for kind in ("nodes", "health")}
+    kind = (kinds | {ScoreLayout(): "paper"}).get(getattr(policy.action_space, "layout", None))
     if kind is None:
         raise ValueError(
             f"{file} was not trained on this package's observations: leave out --env, --scenario and --set"

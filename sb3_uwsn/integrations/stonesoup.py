@@ -92,7 +92,7 @@ class SchedulerManager(SensorManager):
             raise ValueError("sensors: expected BearingNode sensors, which can be woken")
         self.nodes = sorted(self.sensors, key=lambda sensor: sensor.position.ravel().tolist())
         self._positions = np.array([node.position.ravel()[:2] for node in self.nodes], float)
-        self._variances = np.array([node.noise_covar[0, 0] for node in self.nodes], float)
+        self._variances = np.array([np.ravel(node.noise_covar)[0] for node in self.nodes], float)
 
         scenario = live_scenario(self.scenario).replace(tracker="plain")  # no bearing comes back to calibrate on
         if scenario.dimensions != 2:

@@ -36,7 +36,7 @@ def track_table(replay: Replay, truth: np.ndarray | None) -> pd.DataFrame:
 
 def geojson(replay: Replay, table: pd.DataFrame, origin: Origin) -> str:
     """The nodes, the track unless the fixes are separate, and a point for each step. Each has its ``kind``."""
-    latitudes, longitudes = to_geographic(*replay.layout.positions[:, :2].T, origin)
+    latitudes, longitudes = to_geographic(replay.layout.positions[:, 0], replay.layout.positions[:, 1], origin)
     nodes = zip(replay.layout.names, longitudes.round(7), latitudes.round(7), replay.scheduled.last.health, strict=True)
     features = [
         _feature("Point", [lon, lat], kind="node", name=name, health=round(health, 3))

@@ -81,11 +81,10 @@ class Replay:
         return pd.DataFrame(rows).T
 
     def _residuals(self, run: Run) -> np.ndarray:
-        """From a run's estimates to every logged bearing, those of sleeping nodes included, in rad."""
+        """From a run's estimates to every logged bearing, less the biases that the run ends with, in rad."""
         steps, nodes = np.nonzero(np.isfinite(self.log.bearings))
-        return self.log.bearings[steps, nodes] - np.arctan2(
-            *(run.positions[steps] - self.layout.positions[nodes, :2]).T
-        )
+        predicted = np.arctan2(*(run.positions[steps] - self.layout.positions[nodes, :2]).T)
+        return self.log.bearings[steps, nodes] - run.last.biases[nodes] - predicted
 
 
 def robust_sigma(angles: np.ndarray) -> float:

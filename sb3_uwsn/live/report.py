@@ -2,6 +2,7 @@
 
 import base64
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from sb3_uwsn.evaluation.figures import COLOURS, encode
 from sb3_uwsn.live.replay import Replay
 
 MOST_POINTS, MOST_LABELS, MOST_NODE_ROWS = 20_000, 20, 200
+SUSPECT_SIGMA = 15.0
+"""Degrees. Working sensors fit one target's track better than this."""
 
 
 def summary(replay: Replay, truth: np.ndarray | None, name: str) -> list[str]:
@@ -39,6 +42,11 @@ def summary(replay: Replay, truth: np.ndarray | None, name: str) -> list[str]:
         f"Its mock-data score is {own['mock_score']:.2f} (every node: {every['mock_score']:.2f}), and it misses the "
         f"logged bearings by a robust sigma of {own['bearing_sigma']:.1f}° (every node: {every['bearing_sigma']:.1f}°)."
     )
+    if every["bearing_sigma"] > SUSPECT_SIGMA:
+        lines.append(
+            "Even with every node the bearings fit badly, so do not trust this track. Check the log's unit and "
+            "convention, the layout's orientation, and the scenario's target; for several sources use --separate."
+        )
     logged = np.isfinite(replay.log.bearings).sum()
     if unused := logged - replay.everyone.steps["n_bearings"].sum():
         lines.append(
@@ -50,6 +58,8 @@ def summary(replay: Replay, truth: np.ndarray | None, name: str) -> list[str]:
             f"{own['n_spent']:.0f} nodes ran out of energy (every node: {every['n_spent']:.0f}), which distorts the "
             "comparison; check battery.capacity."
         )
+    if replay.scenario.tracker == "plain":
+        lines.append("The scenario names the plain tracker, which neither rejects outliers nor calibrates compasses.")
     if replay.log.levels is None:
         lines.append("The log has no levels, so a node is taken to hear the target wherever it has a bearing.")
     if replay.log.times is None:
@@ -94,7 +104,7 @@ def _map(replay: Replay, truth: np.ndarray | None) -> Figure:
     axes, nodes = figure.subplots(), replay.layout.positions[:, :2]
     unit, metres = ("km", 1000) if np.ptp(nodes, axis=0).max() > 5000 else ("m", 1)
     shown = slice(None, None, math.ceil(len(replay.scored) / MOST_POINTS))
-    dots = {"ls": "", "marker": ".", "ms": 3, "alpha": 0.4, "mew": 0}
+    dots: dict[str, Any] = {"ls": "", "marker": ".", "ms": 3, "alpha": 0.4, "mew": 0}
     for positions, label, colour, dashes in (
         (replay.everyone.positions, "every node", COLOURS[1], "--"),
         (replay.scheduled.positions, "scheduled", COLOURS[0], "-"),

@@ -118,7 +118,7 @@ class OnlineTracker:
         """
         ignored = Counter[str]()
         azimuths = self._nodes.read_angles(bearings, "bearings", MOST_AZIMUTH, ignored)
-        upward = {} if elevations is None else self._nodes.read_angles(elevations, "elevations", math.pi, ignored)
+        upward = {} if elevations is None else self._nodes.read_angles(elevations, "elevations", math.pi, Counter())
         now = self._clock.time
         if now is None or (time is not None and not time <= now):
             raise ValueError("no step has begun at that time: call listen() first, and give update() the same time")
@@ -149,14 +149,14 @@ class OnlineTracker:
         :param velocity: East and north in m/s, if known.
         :param covariance: (4, 4) of east, north and their rates. By default it is the scenario's, under ``filter``.
         """
-        place = _finite(position, "position", (2,), (3,)).tolist()
+        east, north, depth, *_ = (*_finite(position, "position", (2,), (3,)).tolist(), self.scenario.target.depth)
         speed = _finite((0, 0) if velocity is None else velocity, "velocity", (2,)).tolist()
         matrix = None if covariance is None else _finite(covariance, "covariance", (4, 4))
         if matrix is not None and not (np.allclose(matrix, matrix.T) and np.linalg.eigvalsh(matrix)[0] > 0):
             raise ValueError("covariance: expected a symmetric, positive definite matrix")
         self._advance(time)
         networks, motion = self._networks, [X, Y, VX, VY]
-        kernels.cue(networks, (*place, self.scenario.target.depth)[:3], tuple(speed))
+        kernels.cue(networks, (east, north, depth), tuple(speed))
         if matrix is not None:
             networks.covariance[0][np.ix_(motion, motion)] = matrix
         elif velocity is None:
@@ -213,7 +213,8 @@ class OnlineTracker:
         if clock.time is not None and time < clock.time:
             raise ValueError(f"time: {time} is before the latest time given, {clock.time}")
         if clock.in_step:
-            self._networks = self.state.arrays.rows(np.array([0]))
+            for own, fused in zip(self._networks[1:], self.state.arrays[1:], strict=True):
+                own.view(np.uint8)[:] = fused.view(np.uint8)  # as records, they would be copied field by field
             self._networks.status["n_candidates"] = 0
             clock.steps_done, clock.in_step = clock.steps_done + 1, False
         if clock.time is not None and time > clock.time:

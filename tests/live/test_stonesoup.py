@@ -1,0 +1,81 @@
+from datetime import datetime, timedelta
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+pytest.importorskip("stonesoup")
+
+from stonesoup.models.transition.linear import CombinedLinearGaussianTransitionModel, ConstantVelocity
+from stonesoup.predictor.kalman import KalmanPredictor
+from stonesoup.sensormanager import SensorManager
+from stonesoup.types.array import StateVector
+from stonesoup.types.groundtruth import GroundTruthState
+from stonesoup.types.hypothesis import SingleHypothesis
+from stonesoup.types.state import GaussianState
+from stonesoup.types.track import Track
+from stonesoup.updater.kalman import ExtendedKalmanUpdater
+
+from sb3_uwsn.integrations.stonesoup import BearingNode, SchedulerManager
+
+START = datetime(2024, 1, 1)
+PREDICTOR = KalmanPredictor(CombinedLinearGaussianTransitionModel([ConstantVelocity(0.25)] * 2))
+UPDATER = ExtendedKalmanUpdater(None)
+
+
+def make_nodes(grid, sigmas_deg=(2,) * 9):
+    return [
+        BearingNode(position=StateVector(place[:2]), noise_covar=[[np.radians(sigma) ** 2]], seed=seed)
+        for seed, (place, sigma) in enumerate(zip(grid, sigmas_deg, strict=True))
+    ]
+
+
+def make_track():
+    return Track([GaussianState([-85, 4, 25, 2], np.diag([400, 4, 100, 4]), START)])
+
+
+def updated(state, detections):
+    for detection in detections:
+        state = UPDATER.update(SingleHypothesis(state, detection))
+    return state
+
+
+def woken(choice):
+    return {node for node, (switch,) in choice.items() if switch.target_value}
+
+
+@pytest.mark.parametrize("scheduler", ["dp", "pretrained", lambda state: state.candidates[:3]])
+def test_tracks_a_target_in_a_stone_soup_loop(grid, scheduler):
+    nodes, track, errors = make_nodes(grid), make_track(), []
+    manager = SchedulerManager(sensors=set(nodes), predictor=PREDICTOR, scheduler=scheduler)
+    assert isinstance(manager, SensorManager)
+    for second in range(1, 21):
+        now = START + timedelta(seconds=second)
+        truth = GroundTruthState([-100 + 6 * second, 6, 40 + second, 1], timestamp=now)
+        for node, actions in manager.choose_actions({track}, now)[0].items():
+            node.add_actions(actions)
+            node.act(now)
+        detections = [detection for node in nodes for detection in node.measure({truth})]
+        assert len(detections) == 3
+        track.append(updated(PREDICTOR.predict(track, timestamp=now), detections))
+        errors.append(np.linalg.norm((track.state_vector - truth.state_vector)[::2]))
+    assert np.mean(errors[5:]) < 4
+    assert manager.tracker.state.energy > 60 * 0.01
+
+
+def test_free_energy_gives_stone_soups_own_best_subset(grid):
+    nodes, track, now = make_nodes(grid, (2, 9, 2, 12, 6, 1, 3, 2, 1)), make_track(), START + timedelta(seconds=1)
+    ahead = PREDICTOR.predict(track, timestamp=now)
+    for node in nodes:
+        node.awake = True
+    expected = {node: node.measure({GroundTruthState(ahead.mean, timestamp=now)}, noise=False).pop() for node in nodes}
+    best = min(combinations(nodes, 3), key=lambda some: updated(ahead, map(expected.get, some)).covar[::2, ::2].trace())
+    manager = SchedulerManager(sensors=set(nodes), predictor=PREDICTOR, scheduler="greedy:price=0")
+    assert woken(manager.choose_actions({track}, now)[0]) == set(best)
+
+
+def test_without_a_track_only_levels_wake_nodes(grid):
+    nodes = make_nodes(grid)
+    manager = SchedulerManager(sensors=set(nodes), predictor=PREDICTOR, scheduler="greedy")
+    assert woken(manager.choose_actions(set(), START)[0]) == set()
+    assert woken(manager.choose_actions(set(), START, levels=dict.fromkeys(nodes[:2], 100))[0]) == set(nodes[:2])
