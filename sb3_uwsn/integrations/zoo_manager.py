@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from optuna import Trial, TrialPruned
 from rl_zoo3 import ALGOS
 from rl_zoo3.callbacks import TrialEvalCallback
 from rl_zoo3.exp_manager import ExperimentManager
@@ -20,6 +21,7 @@ from sb3_uwsn.envs.batched import BatchedVecEnv
 from sb3_uwsn.integrations.zoo_entries import CONFIGS, check_names, shipped_entry, with_numbers
 from sb3_uwsn.scenario.presets import resolve
 from sb3_uwsn.scenario.settings import Scenario
+from sb3_uwsn.schedulers.adapters import import_object
 
 MASKED_ALGORITHMS = ("d3qn_per", "maskable_ppo")
 SCENARIO_FILE = "scenario.yaml"
@@ -46,8 +48,11 @@ class ScenarioFlags:
             return env_kwargs
         settings = dict(env_kwargs)
         others = {name: settings.pop(name) for name in _NOT_SETTINGS if name in settings}
+        if isinstance(others.get("reward_fn"), str):
+            others["reward_fn"] = import_object(others["reward_fn"])
         base = settings.pop("scenario", None)
-        return {"scenario": resolve(env_id, self.file or base, **settings).replace(**self.changes), **others}
+        scenario = resolve(env_id, self.file or base, **settings).replace(**self.changes)
+        return {"scenario": scenario.given(), **others}
 
 
 class FairEvalCallback(MaskableEvalCallback):
@@ -100,12 +105,18 @@ class Manager(ExperimentManager):
     def create_log_folder(self) -> None:
         super().create_log_folder()
         if self.env_id in ENV_IDS:
-            self.env_kwargs["scenario"].to_yaml(Path(self.params_path) / SCENARIO_FILE)
+            Scenario(**self.env_kwargs["scenario"]).to_yaml(Path(self.params_path) / SCENARIO_FILE)
 
     def _preprocess_action_noise(self, *args: Any) -> dict[str, Any]:
         hyperparams = super()._preprocess_action_noise(*args)  # the last step that removes the zoo's own keys
         check_names(ALGOS[self.algo], hyperparams)
         return hyperparams
+
+    def objective(self, trial: Trial) -> float:
+        try:
+            return super().objective(trial)
+        except ValueError as error:  # D3QNPER refuses some of the zoo's samples, which must not end the search
+            raise TrialPruned(str(error)) from error
 
     def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> VecEnv:
         if not self._can_batch():

@@ -19,9 +19,6 @@ algorithms:
   plain target:
     <<: *printed
     hyperparameters: {n_timesteps: 6000, double_q: false}
-  settlement / 30:
-    <<: *printed
-    train_on: {observation: paper, reward: {kind: paper, settlement_scale: 0.0333}}
   settlement / 1000: &small
     <<: *printed
     train_on: {observation: paper, reward: {kind: paper, settlement_scale: 0.001}}
@@ -65,3 +62,6 @@ algorithms:
   printed length:
     <<: *ours
     hyperparameters: {n_timesteps: 6000}
+  no training:
+    <<: *ours
+    hyperparameters: {n_timesteps: 1}

@@ -12,12 +12,12 @@ from sb3_uwsn.sweeps.results import mean_interval
 
 SCENARIO = "default"
 RIVALS = ("dp", "ga", "greedy", "rollout")
-READINGS = ("plain target", "settlement / 30", "settlement / 1000", "settlement / 1000, plain target")
+READINGS = ("plain target", "settlement / 1000", "settlement / 1000, plain target")
 LADDER = (
     *("printed", "more steps", "small settlement", "our reward", "node features", "our hyperparameters"),
     *("shared weights", "ours"),
 )
-REMOVALS = ("no dueling", "no double target", "no priorities", "printed reward", "printed length")
+REMOVALS = ("no dueling", "no double target", "no priorities", "printed reward", "printed length", "no training")
 SETTLED_AFTER = 130 / 200
 """The share of its training after which the paper's reward is said to stay high."""
 

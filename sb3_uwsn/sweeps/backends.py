@@ -24,7 +24,7 @@ class Bench:
 
     def __init__(self, files: dict[str, bytes], parent: str | None = None) -> None:
         self._temporary = TemporaryDirectory(prefix="sb3_uwsn-", dir=parent)
-        self.folder, self._processes = Path(self._temporary.name), Processes()
+        self.folder, self._processes, self.closed = Path(self._temporary.name), Processes(), False
         for name, content in files.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_bytes(content)
@@ -38,6 +38,7 @@ class Bench:
 
     def close(self) -> None:
         """Stop the processes and remove the copy."""
+        self.closed = True
         self._processes.close()
         self._temporary.cleanup()
 

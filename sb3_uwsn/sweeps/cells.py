@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -65,7 +66,7 @@ def with_paths(value: Any, paths: dict[str, str]) -> Any:
     """Settings or a message, with the name of each input file replaced by a path."""
     if isinstance(value, dict):
         return {key: with_paths(item, paths) for key, item in value.items()}
-    if isinstance(value, str):
-        for name, path in paths.items():
-            value = value.replace(name, path)
+    if isinstance(value, str) and paths:
+        names = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
+        return re.sub(names, lambda match: paths[match[0]], value)
     return value

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import cast
 
-from distributed import Client, Worker, WorkerPlugin, as_completed, get_worker
+from distributed import Client, Reschedule, Worker, WorkerPlugin, as_completed, get_worker
 
 from sb3_uwsn.sweeps.backends import Bench, Outcomes
 from sb3_uwsn.sweeps.cells import Cell, Failure, Outcome
@@ -28,7 +28,11 @@ class BenchPlugin(WorkerPlugin):
 
 def run_on_worker(cell: Cell, plugin: str) -> Outcome:
     """The task for one cell. It takes one of the worker's threads."""
-    return cast(BenchPlugin, get_worker().plugins[plugin]).bench.run(cell)
+    bench = cast(BenchPlugin, get_worker().plugins[plugin]).bench
+    outcome = bench.run(cell)
+    if isinstance(outcome, Failure) and bench.closed:  # the worker is leaving, and the cell is not at fault
+        raise Reschedule
+    return outcome
 
 
 def run_on_cluster(cells: Sequence[Cell], files: dict[str, bytes], address: str, name: str) -> Outcomes:

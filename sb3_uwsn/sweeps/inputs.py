@@ -55,6 +55,11 @@ class Inputs:
         beside = [file for pattern in _BESIDE_A_MODEL for file in run.glob(pattern)]
         return self._add(path, run, [*models, *beside]) + options
 
+    def used_by(self, settings: dict[str, Any]) -> dict[str, str]:
+        """The part of :attr:`paths` that some settings need."""
+        text = str(settings)
+        return {name: path for name, path in self.paths.items() if name.partition("/")[0] in text}
+
     def locate(self, path: str) -> Path:
         """The place of a path that the sweep names."""
         return self.folder / Path(path).expanduser()

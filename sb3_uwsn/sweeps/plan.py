@@ -26,7 +26,7 @@ def plan(sweep: Sweep, inputs: Inputs) -> list[Cell]:
         for name, entry in sweep.algorithms.items():
             with _blaming(f"algorithms.{name}"):
                 entries.append((scenario_name, name, common | {"training": _training(entry, env_id, scenario, inputs)}))
-    used = [{name: path for name, path in inputs.paths.items() if name in str(entry[2])} for entry in entries]
+    used = [inputs.used_by(settings) for _, _, settings in entries]
     return [
         Cell(scenario_name, name, settings | {"seed": seed}, paths)
         for seed in sweep.seeds

@@ -79,12 +79,12 @@ class Sweep(Settings):
         """The reference, with its default filled in."""
         return self.reference or ("dp" if "dp" in self.names else self.names[0])
 
-    @field_validator("version")
+    @model_validator(mode="before")
     @classmethod
-    def _known_version(cls, version: int) -> int:
-        if version != FORMAT_VERSION:
-            raise ValueError(f"this release reads format {FORMAT_VERSION}, not {version}: upgrade sb3_uwsn")
-        return version
+    def _refuse_other_formats(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("version", FORMAT_VERSION) != FORMAT_VERSION:  # said before any key that is new to this release
+            raise ValueError(f"version: {values['version']!r} is not a known sweep format: upgrade sb3_uwsn")
+        return values
 
     @field_validator("seeds", mode="before")
     @classmethod

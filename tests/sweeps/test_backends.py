@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -32,6 +33,7 @@ def kill_once(state):
     time.sleep(60)
 
 def wait(state):
+    Path(FOLDER, "started").touch()
     while Path(FOLDER, "hold").exists():
         time.sleep(0.05)
     return loudest(state)
@@ -44,6 +46,7 @@ schedulers: [random, ga, "rules.py:kill_once"]
 algorithms:
   d3qn_per: {hyperparameters: {n_timesteps: 120, n_envs: 2, learning_starts: 60}}
 """
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
 def write_inputs(folder):
@@ -94,12 +97,25 @@ def test_a_cluster_gives_the_serial_numbers_without_the_files_and_though_a_worke
 
     monkeypatch.setattr(runner, "_start", start_without_files)
     (tmp_path / "victim").write_text("worker")
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, local_directory=tmp_path / "dask", **loopback) as cluster:
+    with LocalCluster(n_workers=2, threads_per_worker=1, local_directory=tmp_path / "dask", **LOOPBACK) as cluster:
         results = run_sweep(write_inputs(tmp_path), tmp_path / "out", cluster=cluster.scheduler_address)
         assert not [name for name in cluster.scheduler.worker_plugins if "sb3_uwsn" in name]
     assert_same_numbers(results, serial)
     assert (tmp_path / "taken").exists()
+
+
+def test_a_worker_that_joins_late_takes_over_from_one_that_leaves(tmp_path):
+    sweep, hold = write_inputs(tmp_path), tmp_path / "hold"
+    sweep.write_text("{seeds: 1, episodes: 2, schedulers: ['rules:wait']}")
+    hold.touch()
+    options = LOOPBACK | {"processes": False, "protocol": "tcp", "local_directory": tmp_path / "dask"}
+    with ThreadPoolExecutor() as thread, LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        running = thread.submit(run_sweep, sweep, tmp_path / "out", cluster=cluster.scheduler_address)
+        wait_until(lambda: (tmp_path / "started").exists() or running.done())
+        cluster.sync(cluster.workers[0].close)
+        hold.unlink()
+        cluster.scale(2)
+        assert len(running.result(timeout=300).cells) == 1
 
 
 def test_a_crashing_cell_fails_alone_and_killing_the_command_loses_no_finished_cell(tmp_path):

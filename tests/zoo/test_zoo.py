@@ -153,6 +153,23 @@ def test_tuning_stores_trials_that_train_can_load(algorithm, cores):
     assert model.policy.net_arch == [trial.params["width"]] * 2
 
 
+def test_a_sample_that_the_algorithm_refuses_does_not_end_the_search():
+    study = optuna.create_study(study_name="tiny", storage="sqlite:///study.db", direction="maximize")
+    study.enqueue_trial({"target_update_interval": 1, "train_freq": 1, "subsample_steps": 1})
+    study.enqueue_trial({"target_update_interval": 1000})
+    with pytest.warns(UserWarning, match="target network"):
+        storage = "--storage sqlite:///study.db --study-name tiny"
+        run(f"train --env CartPole-v1 -n 16 --optimize --n-trials 2 --no-optim-plots {storage}")
+    assert [trial.state.name for trial in study.trials] == ["PRUNED", "COMPLETE"]
+
+
+def test_a_reward_by_import_path_reaches_training_evaluation_and_enjoy():
+    Path("pay.py").write_text("def flat(state, outcome): return 2.0")
+    run("train -n 60 --eval-freq 60 --eval-episodes 1 -params n_envs:1 --env-kwargs reward_fn:'pay.py:flat'")
+    assert load_results(str(RUN))["r"].tolist() == [60, 60] and np.load(RUN / "evaluations.npz")["results"] == 60
+    assert "Episode Reward: 60.00" in run("enjoy --no-render -n 30")
+
+
 def test_batched_and_single_envs_train_the_same_model(models):
     common = f"train --seed 5 --eval-freq -1 {TINY['d3qn_per']}"
     run(common)
