@@ -51,6 +51,9 @@ class LearningCurve(BaseCallback):
         """The model's mean ``return`` and the ``baseline``'s, by training step."""
         return pd.DataFrame({"return": self._returns, "baseline": self._baseline}).rename_axis("step")
 
+    def _on_training_start(self) -> None:
+        self._evaluate()
+
     def _on_step(self) -> bool:
         if self.num_timesteps >= self._due[0]:
             self._due = [due for due in self._due if due > self.num_timesteps]

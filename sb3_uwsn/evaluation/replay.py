@@ -38,10 +38,11 @@ def save_animation(scenario: Scenario, seed: int, choices: np.ndarray, path: str
     if Path(path).suffix.lower() != ".gif":
         raise ValueError(f"an animation is a GIF, so its name should end in .gif; got {path}")
     simulator = Simulator(scenario, measure_scale(scenario))
-    scene, pictures = Scene(Figure(WIDE, dpi=100), simulator), []
+    scene, pictures = Scene(Figure(WIDE, dpi=100), simulator), list[Image.Image]()
     for frame in _frames(simulator, seed, choices):
         scene.show(frame)
-        pictures.append(Image.fromarray(scene.pixels()).quantize(method=Image.Quantize.FASTOCTREE))
+        palette = pictures[0] if pictures else None  # the first picture's legend holds every colour
+        pictures.append(Image.fromarray(scene.pixels()).quantize(palette=palette, dither=Image.Dither.NONE))
     with atomic_write(path) as file:
         pictures[0].save(
             file, "GIF", save_all=True, append_images=pictures[1:], duration=1000 / METADATA["render_fps"], loop=0
