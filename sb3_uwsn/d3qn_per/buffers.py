@@ -118,8 +118,9 @@ class UniformReplayBuffer(ReplayBuffer):
             raise ValueError(f"n_steps must be 1 or more, not {n_steps}.")
         if optimize_memory_usage and isinstance(observation_space, spaces.Dict):
             raise ValueError("optimize_memory_usage does not support Dict observations, as in SB3.")
-        self._storage_class: Any = DictReplayBuffer if isinstance(observation_space, spaces.Dict) else ReplayBuffer
-        self._storage_class.__init__(
+        self._storage_class = DictReplayBuffer if isinstance(observation_space, spaces.Dict) else ReplayBuffer
+        allocate: Any = self._storage_class.__init__
+        allocate(
             self,
             buffer_size,
             observation_space,
@@ -158,7 +159,8 @@ class UniformReplayBuffer(ReplayBuffer):
         self.unusable[self.pos] = False
         if self.next_action_masks is not None:
             self.next_action_masks[self.pos] = 0xFF
-        self._storage_class.add(self, obs, next_obs, action, reward, done, infos)
+        store: Any = self._storage_class.add
+        store(self, obs, next_obs, action, reward, done, infos)
 
     def set_next_action_masks(self, masks: np.ndarray) -> None:
         """Store the valid actions in the next observations of the transitions just added.

@@ -17,13 +17,13 @@ class DuelingQNetwork(QNetwork):
     """
 
     centring: th.Tensor
+    _layers: tuple[Any, ...]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         n_actions = int(self.action_space.n)
-        *trunk, plain_head = self.q_net
-        self.q_net[-1] = head = nn.Linear(plain_head.in_features, n_actions + 1)
-        self._layers = (*trunk, head)  # a tuple, because looking up a module's children is slow
+        self.q_net[-1] = nn.Linear([self.features_dim, *self.net_arch][-1], n_actions + 1)
+        self._layers = tuple(self.q_net)  # looking up a module's children is slow
         # V - mean(A) is this row times the last layer's outputs.
         self.register_buffer("centring", th.tensor([[-1 / n_actions] * n_actions + [1.0]]), persistent=False)
         space = self.observation_space

@@ -12,7 +12,7 @@ _NOT_TUNED = {"policy", "env", "stats_window_size", "tensorboard_log", "verbose"
 DQN_DEFAULTS = {
     name: parameter.default for name, parameter in inspect.signature(DQN).parameters.items() if name not in _NOT_TUNED
 }
-DEFAULTS = {
+DEFAULTS: dict[str, Any] = {
     **DQN_DEFAULTS,
     "dueling": True,
     "double_q": True,

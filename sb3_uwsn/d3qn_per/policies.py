@@ -31,7 +31,7 @@ def _check_layout(actions: SubsetSpace, observations: spaces.Space) -> None:
     if isinstance(layout, ItemLayout):
         fits = shape == (actions.n_items * layout.row_size + layout.context_size,)
     else:
-        fits = layout is None or (len(shape) == 1 and shape[0] >= actions.n)
+        fits = layout is None or (len(shape) == 1 and shape[0] >= int(actions.n))
     if not fits:
         raise ValueError(
             f"Observations of shape {observations.shape} do not have the layout from which the action space reads "

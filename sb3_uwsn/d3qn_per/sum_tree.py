@@ -55,7 +55,8 @@ class SumTree:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        widths, width = [], capacity
+        widths: list[int] = []
+        width = capacity
         while width > 1 or not widths:
             width = -(-width // FANOUT)
             widths.append(width * FANOUT)
