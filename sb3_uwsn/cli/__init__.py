@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from sb3_uwsn.cli import compare, demo, export, reproduce, sweep, track, train
+from sb3_uwsn.cli import compare, demo, export, pretrain, reproduce, sweep, track, train
 from sb3_uwsn.extras import MissingExtraError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command(context_settings=train.PASS_ON)(train.enjoy)
 app.command(context_settings=train.PASS_ON)(train.zoo_plot)
 app.command()(sweep.sweep)
 app.command()(reproduce.reproduce)
+app.command()(pretrain.pretrain)
 app.command()(track.track)
 app.command()(export.export)
 

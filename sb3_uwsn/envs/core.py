@@ -40,7 +40,7 @@ class EnvCore:
     ) -> None:
         if render_mode not in (None, *METADATA["render_modes"]):
             raise ValueError(f"render_mode should be 'rgb_array', 'human' or None, got {render_mode!r}")
-        self.env_id, self.render_mode = env_id, render_mode
+        self.env_id, self.render_mode, self.reward_fn = env_id, render_mode, reward_fn
         resolved = resolve(env_id, scenario, **settings)
         self.scenario = resolved.replace(tracker=resolved.tracker)  # named, so that a live tracker keeps it
         check_enumerable(self.scenario)

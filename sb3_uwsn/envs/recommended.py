@@ -4,9 +4,8 @@ from typing import Any
 
 from sb3_uwsn.scenario.settings import Scenario
 
-WORK_PER_STEP = 4000
-"""The most Q-values that training computes in a forward pass, per environment step. It spaces out the updates of
-large action spaces."""
+MANY_ACTIONS = 2000
+"""From this many actions on, updates are smaller and fewer, since each scores every action."""
 
 
 class LinearDecay:
@@ -23,7 +22,11 @@ class LinearDecay:
 
 
 def recommended_hyperparameters(scenario: Scenario, n_actions: int) -> dict[str, Any]:
-    """Arguments for ``D3QNPER``. The paper's observation gets the paper's Table 1."""
+    """Arguments for ``D3QNPER``. The paper's observation gets the paper's Table 1.
+
+    Otherwise the discount is short, as a bearing's effect on the track fades within a few steps. Exploration stays
+    high: only actions off the greedy path tell a subset's worth apart from that of the state.
+    """
     if scenario.observation == "paper":
         return {
             "learning_rate": 2.5e-4,
@@ -38,14 +41,14 @@ def recommended_hyperparameters(scenario: Scenario, n_actions: int) -> dict[str,
             "loss": "mse",
             "policy_kwargs": {"net_arch": [128, 128]},
         }
-    batch_size = 128 if n_actions < 2000 else 32
+    batch_size, train_freq = (128, 8) if n_actions < MANY_ACTIONS else (32, 16)
     return {
         "learning_rate": LinearDecay(5e-3),
         "buffer_size": 200_000,
         "learning_starts": 1000,
         "batch_size": batch_size,
         "gamma": 0.7,
-        "train_freq": min(max(round(batch_size * n_actions / WORK_PER_STEP), 4), 16),
+        "train_freq": train_freq,
         "target_update_interval": 400,
         "exploration_fraction": 0.2,
         "exploration_final_eps": 0.5,

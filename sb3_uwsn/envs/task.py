@@ -68,8 +68,12 @@ def mean_charge_left(net: Networks) -> float:
 
 @inner
 def scarcity(mean_charge: float, charge: float, exponent: float) -> float:
-    """How many times dearer a node's energy is for the charge that it has left."""
-    return (mean_charge / (charge + 1e-6)) ** exponent
+    """How many times dearer a node's energy is for the charge that it has left.
+
+    These are the multiplicative weights that balance loads in max-min problems. They start to act while batteries are
+    still well filled, which a ratio of charges does not.
+    """
+    return np.e ** (exponent * (mean_charge - charge))
 
 
 @inner

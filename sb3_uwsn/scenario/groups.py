@@ -214,7 +214,8 @@ class Reward(Settings):
     energy_weight: Annotated[float, Field(ge=0, le=1000), Number] = 1.0
     """Multiplies the price of energy. At 1, the best schedule is close to DP's in accuracy and in energy."""
     battery_exponent: Annotated[float, Field(ge=0, le=20), Number] = 0.0
-    """A node's energy is dearer by (the mean battery / its battery) to this power."""
+    """A node's energy is dearer by ``exp(battery_exponent * deficit)``, where the deficit is how far its battery is
+    below the mean, as a share of the capacity."""
     calibration_weight: Annotated[float, Field(ge=0, le=1000), Number] = 0.0
     """Paid for each nat that a step teaches the calibrating tracker about its members' biases. It stands for the
     accuracy that later passes gain, which lies beyond any practical discount."""

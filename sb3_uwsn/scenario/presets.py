@@ -18,13 +18,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "pass_gap": 30.0,
         "ends_at": "first_death",
         "battery": {"capacity": 20.0},
-        "reward": {"kind": "lifetime", "battery_exponent": 2.0},
+        "reward": {"kind": "lifetime", "battery_exponent": 5.5, "energy_weight": 0.5},
     },
     "UWSNFaulty-v0": {
         "n_passes": 20,
         "tracker": "calibrating",
         "observation": "health",
         "faults": {"biased_share": 0.2, "outlier_rate": 0.03, "miss_rate": 0.02, "packet_loss": 0.05},
+        "reward": {"energy_weight": 2.4, "calibration_weight": 0.7},
     },
 }
 

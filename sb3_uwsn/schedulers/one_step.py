@@ -75,13 +75,13 @@ class Greedy(Scheduler):
 
 
 class BatteryRule(Greedy):
-    """Greedy, with each node's energy dearer by (the mean battery / its battery) to a power.
+    """Greedy, with each node's energy dearer by ``exp(exponent * deficit)``, as in the lifetime reward.
 
     :param price: As for :class:`Greedy`, for a node with the mean battery.
-    :param exponent: That power.
+    :param exponent: Per share of the capacity by which the node's battery is below the mean.
     """
 
-    def __init__(self, env: EnvLike, price: float | None = None, exponent: float = 2.0) -> None:
+    def __init__(self, env: EnvLike, price: float | None = None, exponent: float = 5.5) -> None:
         super().__init__(env, price)
         self.exponent = checked("exponent", exponent, 20)
 
@@ -91,8 +91,8 @@ class BatteryRule(Greedy):
         mean = 1 - context[:, columns.MEAN_USED, None]
         own_charge, head_charge = mean - items[..., columns.DEFICIT], mean - context[:, columns.HEAD_DEFICIT, None]
         head = self.price * items[..., layout.n_features + columns.HEAD_ENERGY]
-        costs = (objective.costs - head) * scarcity(mean, own_charge.clip(0), self.exponent)
-        return objective._replace(costs=costs + head * scarcity(mean, head_charge.clip(0), self.exponent))
+        costs = (objective.costs - head) * scarcity(mean, own_charge, self.exponent)
+        return objective._replace(costs=costs + head * scarcity(mean, head_charge, self.exponent))
 
 
 class HealthRule(Greedy):

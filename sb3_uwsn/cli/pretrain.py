@@ -1,0 +1,33 @@
+"""``sb3-uwsn pretrain``: the recipe of the shipped policies."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from sb3_uwsn.cli.options import Overwrite
+
+
+def pretrain(
+    task: Annotated[Literal["track", "lifetime", "faulty"], typer.Argument(help="Which shipped policy.")],
+    out: Annotated[Path, typer.Argument(help="The .zip file to write.")],
+    steps: Annotated[int, typer.Option(min=1, help="How long to train.")] = 150_000,
+    seed: Annotated[int, typer.Option(min=0, help="The training seed.")] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train one of the shipped policies again, and write its weights."""
+    out = out if out.suffix else out.with_suffix(".zip")
+    if out.exists() and not overwrite:
+        raise FileExistsError(f"{out} exists; give another name, or --overwrite")
+
+    import torch
+
+    from sb3_uwsn import D3QNPER, make_batched_env
+    from sb3_uwsn.d3qn_per.storage import save_policy
+    from sb3_uwsn.schedulers.learned import SHIPPED
+
+    torch.set_num_threads(1)
+    env = make_batched_env(SHIPPED[task], n_envs=16)
+    model = D3QNPER("MlpPolicy", env, batch_size=256, train_freq=1, gradient_steps=1, seed=seed, device="cpu")
+    save_policy(model.learn(steps, progress_bar=True).policy, out, model.metadata)
+    typer.echo(f"Wrote {out}")
