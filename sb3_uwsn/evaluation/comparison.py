@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from sb3_uwsn.envs.rewards import CustomReward, RewardFunction
+from sb3_uwsn.envs.rewards import RewardFunction
 from sb3_uwsn.evaluation.results import Results
 from sb3_uwsn.evaluation.tally import Run
 from sb3_uwsn.evaluation.trial import Trial
@@ -110,8 +110,7 @@ def _scenario(env: EnvLike, scenario: ScenarioLike, settings: dict[str, Any]) ->
 
 def _reward_of(env: EnvLike) -> RewardFunction | None:
     core = find_core(getattr(getattr(env, "unwrapped", None), "envs", [env])[0])
-    rewarder = getattr(core._step, "__self__", None) if core else None
-    return rewarder._function if isinstance(rewarder, CustomReward) else None
+    return core.reward_fn if core else None
 
 
 def _named(schedulers: Any) -> dict[str, Any]:

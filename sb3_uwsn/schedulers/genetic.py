@@ -10,18 +10,11 @@ from deap import algorithms, base, tools
 from sb3_uwsn.jit import inner, kernel
 from sb3_uwsn.network.objective import PAPER_WEIGHT, Objective, first_places, losses
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
-from sb3_uwsn.schedulers.one_step import checked
+from sb3_uwsn.schedulers.one_step import checked, counted
 from sb3_uwsn.subsets import NO_ITEM
 
 BROOD = 3
 """Children bred for each one that is wanted, since those that were scored before are discarded."""
-
-
-def counted(name: str, value: int, least: int = 1, most: int = 2**32) -> int:
-    """A scheduler's argument, which must be a whole number within limits."""
-    if not (isinstance(value, int | np.integer) and least <= value <= most):
-        raise ValueError(f"{name} should be a whole number from {least} to {most:,}, got {value!r}")
-    return int(value)
 
 
 class _Loss(base.Fitness):

@@ -20,6 +20,13 @@ def checked(name: str, value: float, most: float = np.inf) -> float:
     return float(value)
 
 
+def counted(name: str, value: int, least: int = 1, most: int = 2**32) -> int:
+    """A scheduler's argument, which must be a whole number within limits."""
+    if not (isinstance(value, int | np.integer) and least <= value <= most):
+        raise ValueError(f"{name} should be a whole number from {least} to {most:,}, got {value!r}")
+    return int(value)
+
+
 def minimise(objective: Objective, observer: Observer) -> np.ndarray:
     """The best subsets: exactly while an action space could hold them all, and by swaps beyond."""
     return (best_subsets if observer.n_subsets <= MAX_ACTIONS else good_subsets)(objective, *observer.sizes)

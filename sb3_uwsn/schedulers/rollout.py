@@ -17,8 +17,7 @@ from sb3_uwsn.network.symmetric import ZERO
 from sb3_uwsn.physics.acoustics import transmission_loss
 from sb3_uwsn.physics.motion import X, Y, Z
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
-from sb3_uwsn.schedulers.genetic import counted
-from sb3_uwsn.schedulers.one_step import checked
+from sb3_uwsn.schedulers.one_step import checked, counted
 from sb3_uwsn.subsets import NO_ITEM
 
 MAX_DEPTH = 100
