@@ -149,14 +149,14 @@ class OnlineTracker:
         :param velocity: East and north in m/s, if known.
         :param covariance: (4, 4) of east, north and their rates. By default it is the scenario's, under ``filter``.
         """
-        east, north, depth, *_ = (*_finite(position, "position", (2,), (3,)).tolist(), self.scenario.target.depth)
+        place = [*_finite(position, "position", (2,), (3,)).tolist(), self.scenario.target.depth]
         speed = _finite((0, 0) if velocity is None else velocity, "velocity", (2,)).tolist()
         matrix = None if covariance is None else _finite(covariance, "covariance", (4, 4))
         if matrix is not None and not (np.allclose(matrix, matrix.T) and np.linalg.eigvalsh(matrix)[0] > 0):
             raise ValueError("covariance: expected a symmetric, positive definite matrix")
         self._advance(time)
         networks, motion = self._networks, [X, Y, VX, VY]
-        kernels.cue(networks, (east, north, depth), tuple(speed))
+        kernels.cue(networks, (place[0], place[1], place[2]), tuple(speed))
         if matrix is not None:
             networks.covariance[0][np.ix_(motion, motion)] = matrix
         elif velocity is None:
