@@ -106,7 +106,7 @@ class SubsetQNetwork(nn.Module):
         information = (items[..., -packed:] * (items[..., GAIN, None].exp() - 1)).permute(2, 0, 1).contiguous()
         adjugate, determinant = _adjugate((information @ self.incidence).add_(prior).unbind(0))
         trace = adjugate[0] + adjugate[2] if packed == 3 else adjugate[0] + adjugate[2] + adjugate[5]
-        return trace.div_(determinant).clamp_(_TINY, 1).sqrt_().mul_(context[:, :1].exp())
+        return trace.div_(determinant).clamp_(_TINY, 1.0).sqrt_().mul_(context[:, :1].exp())
 
     def forward(self, observations: th.Tensor) -> th.Tensor:
         items, context = self.layout.split(observations.float())

@@ -33,11 +33,9 @@ class BatchedVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, step, ended, last = self.core.step_and_reset(self._actions)
-        infos = self.core.infos(step)
-        for info, truncated in zip(infos, step.outcomes["truncated"].tolist(), strict=True):
-            info["TimeLimit.truncated"] = truncated
+        infos, truncated = self.core.infos(step), step.outcomes["truncated"]
         for b in np.flatnonzero(ended).tolist():
-            infos[b]["terminal_observation"] = last[b]
+            infos[b] |= {"terminal_observation": last[b], "TimeLimit.truncated": bool(truncated[b])}
         if self.render_mode == "human":
             self.core.render()
         return observations, step.outcomes["reward"].astype(np.float32), ended, infos

@@ -84,13 +84,14 @@ class EnvCore:
 
     def infos(self, step: Step) -> list[dict[str, Any]]:
         """Each copy's info."""
+        full = step.members.shape[1]
         return [
             {
                 "true_position": truth,
                 "estimated_position": estimate,
                 "position_covariance": covariance,
                 "energy": energy,
-                "members": members[:n],
+                "members": members if n == full else members[:n],
                 "head": head,
                 "mock_distance": distance,
                 "accuracy_reward": accuracy,

@@ -111,7 +111,7 @@ class HealthRule(Greedy):
 
     def __init__(self, env: EnvLike, price: float | None = None, distrust: float | None = None) -> None:
         super().__init__(env, price, observation="health")
-        default = {"plain": 2.0, "calibrating": 0.1}[self.scenario.tracker]
+        default = {"plain": 1.0, "calibrating": 0.05}[self.scenario.tracker]
         self.distrust = checked("distrust", default if distrust is None else distrust)
 
     def objective(self, features: np.ndarray) -> Objective:
