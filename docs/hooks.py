@@ -1,0 +1,9 @@
+"""A MkDocs hook. The docstrings use Sphinx's roles, as Stable-Baselines3's do; show them as plain code."""
+
+import re
+
+_ROLE = re.compile(r":(?:attr|class|data|func|meth|mod):<code>(?:~[\w.]*\.)?")
+
+
+def on_page_content(html: str, **_: object) -> str:
+    return _ROLE.sub("<code>", html)
