@@ -33,9 +33,11 @@ class BatchedVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, step, ended, last = self.core.step_and_reset(self._actions)
-        infos, truncated = self.core.infos(step), step.outcomes["truncated"]
+        infos = self.core.infos(step)
+        for info, truncated in zip(infos, step.outcomes["truncated"].tolist(), strict=True):
+            info["TimeLimit.truncated"] = truncated
         for b in np.flatnonzero(ended).tolist():
-            infos[b] |= {"terminal_observation": last[b], "TimeLimit.truncated": bool(truncated[b])}
+            infos[b]["terminal_observation"] = last[b]
         if self.render_mode == "human":
             self.core.render()
         return observations, step.outcomes["reward"].astype(np.float32), ended, infos

@@ -35,6 +35,8 @@ class Learned(Scheduler):
             raise ValueError("the model was not trained on this package's observations")
         super().__init__(env, "health" if network.layout == item_layout(dimensions, True) else "nodes")
         self.network, self.price_factor = copy.deepcopy(network).cpu(), checked("price_factor", price_factor)
+        # Training at one cluster size cannot reveal a constant in the items' terms, which matters once sizes vary.
+        self._recentres = self.sizes[0] < self.sizes[1] and len(self.network.incidence.sum(0).unique()) == 1
 
     def choose(self, features: np.ndarray) -> np.ndarray:
         items, context = self.observer.layout.split(features.copy())
@@ -44,6 +46,9 @@ class Learned(Scheduler):
         objective = self.observer.spread_objective(features, 0.0)
         objective.weight[:] *= -weight.numpy()[:, 0]
         objective.costs[:] = -item_terms.numpy()
+        if self._recentres:
+            excess = (objective.costs - items[..., COST]).sum(1) / objective.n_available.clip(1)
+            objective.costs[:] -= excess[:, None]
         return minimise(objective, self.observer)
 
 

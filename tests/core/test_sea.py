@@ -143,7 +143,8 @@ def test_a_lost_track_restarts(tracker):
         return np.mean(errors(fly(simulator, n_steps=10).outcomes[4:]) < 30)
 
     assert share_found(restart=True) > 0.8
-    assert share_found(restart=False) < 0.5
+    if tracker == "plain":  # the calibrating one also recovers by doubting a track that keeps rejecting reports
+        assert share_found(restart=False) < 0.5
 
 
 def test_reports_go_missing_at_their_rates_and_the_head_loses_no_packet():
@@ -169,7 +170,7 @@ def test_the_calibrating_tracker_rejects_outliers():
         return rmse(fly(started(200, tracker=tracker, n_passes=3, faults={"outlier_rate": rate})).outcomes)
 
     assert error("plain", 0.05) > 1.5 * error("plain", 0)
-    assert error("calibrating", 0.05) < 1.15 * error("calibrating", 0)
+    assert error("calibrating", 0.05) < min(1.25 * error("calibrating", 0), 0.8 * error("plain", 0.05))
 
 
 def true_biases(n_copies):

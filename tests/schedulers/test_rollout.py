@@ -11,7 +11,7 @@ from .problems import DEFAULT, SCENARIOS, run, under_way
 
 @pytest.mark.parametrize("case", ["default", "one node", "free size", "3-D"])
 def test_looking_ahead_earns_more_than_greedy(case):
-    ahead, greedy = (run(make_scheduler(name, SCENARIOS[case]), 150)["reward"] for name in ("rollout", "greedy"))
+    ahead, greedy = (run(make_scheduler(name, SCENARIOS[case]), 400)["reward"] for name in ("rollout", "greedy"))
     gains = (ahead - greedy).mean(0)
     assert gains.mean() > 2 * gains.std() / np.sqrt(len(gains))
 
