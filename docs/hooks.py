@@ -1,4 +1,4 @@
-"""A MkDocs hook. The docstrings use Sphinx's roles, as Stable-Baselines3's do; show them as plain code."""
+"""A MkDocs hook. The docstrings use Sphinx's roles and ``::``, as Stable-Baselines3's do; show them plainly."""
 
 import re
 
@@ -6,4 +6,4 @@ _ROLE = re.compile(r":(?:attr|class|data|func|meth|mod):<code>(?:~[\w.]*\.)?")
 
 
 def on_page_content(html: str, **_: object) -> str:
-    return _ROLE.sub("<code>", html)
+    return _ROLE.sub("<code>", html).replace("::</p>", ":</p>")
