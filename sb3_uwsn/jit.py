@@ -2,12 +2,15 @@
 
 Numba checks only the file that defines a kernel, so it misses an edit to a kernel or a constant imported from
 another file. Here each module's cache lives in a folder named after its own source and all that it imports from
-this package. The folder is in the user's cache, so a read-only install works.
+this package. The folder is in the user's cache, so a read-only install works. Where even that cannot be
+written, each process compiles for itself.
 """
 
 import ast
 import hashlib
+import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -21,6 +24,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 Record = Any
 """One element of an array whose type :func:`record` made."""
+
+CONFIG: Any = numba.config
+"""Numba's settings, which it makes at run time from the environment."""
 
 _PACKAGE = Path(__file__).parent
 
@@ -43,13 +49,16 @@ def source_digest(file: Path) -> str:
 
 def kernel(function: Function) -> Function:
     """Compile a function on its first call. It releases the GIL, and division by zero follows NumPy."""
-    chosen = numba.config.CACHE_DIR
+    chosen = CONFIG.CACHE_DIR
     root = Path(chosen) if chosen else user_cache_path()
-    numba.config.CACHE_DIR = str(root / _PACKAGE.name / source_digest(Path(function.__code__.co_filename)))
+    folder = root / _PACKAGE.name / source_digest(Path(function.__code__.co_filename))
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    CONFIG.CACHE_DIR = str(folder)
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+        return cast(Function, numba.njit(cache=os.access(folder, os.W_OK), nogil=True, error_model="numpy")(function))
     finally:
-        numba.config.CACHE_DIR = chosen
+        CONFIG.CACHE_DIR = chosen
 
 
 def inner(function: Function) -> Function:

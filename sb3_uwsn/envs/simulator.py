@@ -7,12 +7,12 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from sb3_uwsn.envs.observation import Observer
 from sb3_uwsn.envs.stepping import MEMBER, OUTCOME, RESET, REST, STEP, advance
 from sb3_uwsn.envs.task import Scale
+from sb3_uwsn.jit import CONFIG
 from sb3_uwsn.network import memory
 from sb3_uwsn.network.model import build_model
 from sb3_uwsn.network.state import NetworkState
@@ -60,7 +60,7 @@ class Simulator:
         self.worlds = truth.allocate(scenario, self.site, model, n_copies)
         self.worlds.truth["seed"] = np.random.SeedSequence().generate_state(n_copies, np.uint64)
         self._orders = np.full(n_copies, REST)
-        n_parts = max(min(n_threads or numba.config.NUMBA_NUM_THREADS, n_copies // COPIES_PER_THREAD), 1)
+        n_parts = max(min(n_threads or CONFIG.NUMBA_NUM_THREADS, n_copies // COPIES_PER_THREAD), 1)
         self._own_part, *self._other_parts = pairwise(np.linspace(0, n_copies, n_parts + 1).astype(int).tolist())
 
     @property

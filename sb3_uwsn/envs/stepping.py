@@ -48,7 +48,7 @@ MEMBER = record(node=np.int64, azimuth=float, elevation=float)
 @inner
 def _deploy(world: Worlds, net: Networks) -> None:
     state = world.truth
-    state.key = noise.split(noise.split(state.seed, np.int64(0)), state.episode)
+    state.key = noise.split(noise.split(state.seed, 0), state.episode)
     state.episode, state.tick, state.time = state.episode + 1, 0, 0.0
     field.lay_out(world)
     for i in range(len(net.nodes)):

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from sb3_uwsn.jit import Record, inner
 from sb3_uwsn.network.memory import COMMANDS, FUSING, HANDOVER, NOBODY, RECEIVING, SENDING, SENSING, Networks
 from sb3_uwsn.physics.acoustics import NEPERS_PER_DB
@@ -63,7 +61,7 @@ def price(model: Record, candidate: Record, distance: float, is_head: bool) -> N
 def _spend(status: Record, node: Record, account: int, energy: float) -> None:
     paid = min(energy, battery(status, node))
     node.charge -= paid
-    node.ledger[np.int64(account)] += paid
+    node.ledger[account] += paid
     status.total_spent += paid
     status.lowest_charge = min(status.lowest_charge, node.charge)
 
@@ -75,8 +73,8 @@ def hand_over(net: Networks) -> None:
     if status.head != NOBODY:
         if status.holder != NOBODY and status.holder != status.head:
             old, new = net.nodes[status.holder], net.nodes[status.head]
-            _spend(status, old, np.int64(HANDOVER), link_power(model, separation(old, new)) * model.handover_time)
-            _spend(status, new, np.int64(HANDOVER), model.receive_power * model.handover_time)
+            _spend(status, old, HANDOVER, link_power(model, separation(old, new)) * model.handover_time)
+            _spend(status, new, HANDOVER, model.receive_power * model.handover_time)
         status.holder = status.head
 
 

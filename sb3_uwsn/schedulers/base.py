@@ -34,7 +34,7 @@ def scenario_of(env: EnvLike) -> Scenario:
         return core.scenario
     if isinstance(env, gym.Env | gym.vector.VectorEnv) or hasattr(env, "get_attr"):
         try:
-            return env.get_attr("scenario")[0]  # type: ignore[union-attr]
+            return env.get_attr("scenario")[0]
         except AttributeError:
             raise TypeError(f"{env} is not one of this package's environments: {', '.join(PRESETS)}") from None
     looks_like_id = isinstance(env, str) and env.rpartition("-v")[2].isdigit()

@@ -43,7 +43,7 @@ def listen(world: Worlds, heard: np.ndarray) -> int:
     n = 0
     for first_cell in range(south * nature.columns, (north + 1) * nature.columns, nature.columns):
         for place in range(world.cell_start[first_cell + west], world.cell_start[first_cell + east + 1]):
-            index = np.int64(world.by_cell[place])
+            index = world.by_cell[place]
             if model.drift_variance > 0:
                 drift(world, index)
             x, y, z = _offset(model, truth, world.nodes[index])

@@ -104,7 +104,7 @@ def allocate(scenario: Scenario, site: Site, model: np.ndarray, n_worlds: int) -
         np.zeros(n_worlds, TRUTH),
         np.zeros((n_worlds, site.n_nodes), TRUE_NODE),
         np.zeros((n_worlds, columns * rows + 1), np.int32),
-        np.zeros((n_worlds, site.n_nodes), np.int32),
+        np.zeros((n_worlds, site.n_nodes), np.int64),
     )
 
 
