@@ -22,20 +22,24 @@ def parse_changes(changes: list[str] | None) -> dict[str, Any]:
     """Nested settings from texts of the form ``group.key=value``, whose values are YAML."""
     import yaml
 
+    from sb3_uwsn.scenario.settings import merge
+    from sb3_uwsn.scenario.yaml_files import parse_yaml
+
     settings: dict[str, Any] = {}
-    for change in changes or ():
+    for change in sorted(changes or (), key=lambda change: change.partition("=")[0].count(".")):  # groups go first
         path, equals, text = change.partition("=")
-        *groups, key = path.strip().split(".")
+        keys = path.strip().split(".")
         try:
-            value, group = yaml.safe_load(text), settings
+            value = parse_yaml(text)
         except yaml.YAMLError:
             equals = ""
-        if not equals:
+        if not (equals and all(keys)):
             raise ValueError(f"--set {change}: expected KEY=VALUE, as in sensor.range=500 or target.speed=[2,4]")
-        for name in groups:
-            if not isinstance(group := group.setdefault(name, {}), dict):
-                raise ValueError(f"--set {change}: {name} was already given as a whole")
-        group[key] = value
+        if keys[0] in ("scenario", "env_id", "path"):
+            raise ValueError(f"--set {change}: {keys[0]} is no setting; see --help for the option that names it")
+        for key in reversed(keys):
+            value = {key: value}
+        settings = merge(settings, value)
     return settings
 
 

@@ -1,20 +1,28 @@
 """The groups of a scenario's settings. Units are SI, unless a name ends in ``_deg`` or ``_db``."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sb3_uwsn.scenario.base import Settings
 
 
-def _not_a_flag(value: Any) -> Any:
+def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"should be a number, got {value}")
+    if isinstance(value, str):  # YAML takes 1e3 for text
+        with suppress(ValueError):
+            return float(value)
     return value
 
 
 def _twice(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else (value, value)
+    pair = tuple(value) if isinstance(value, list | tuple | np.ndarray) else (value, value)
+    if len(pair) != 2 or isinstance(_number(value), str | dict):
+        raise ValueError(f"should be one number, or two in square brackets, as [1, 3]; got {value!r:.60}")
+    return pair
 
 
 def _rising(pair: tuple[float, float]) -> tuple[float, float]:
@@ -23,7 +31,7 @@ def _rising(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
-Number, Pair, Rising = BeforeValidator(_not_a_flag), BeforeValidator(_twice), AfterValidator(_rising)
+Number, Pair, Rising = BeforeValidator(_number), BeforeValidator(_twice), AfterValidator(_rising)
 Positive = Annotated[float, Field(ge=1e-9, le=1e12), Number]
 Amount = Annotated[float, Field(ge=0, le=1e12), Number]
 Length = Annotated[float, Field(ge=1, le=2e6), Number]

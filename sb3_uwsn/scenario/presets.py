@@ -40,11 +40,17 @@ def resolve(env_id: str = DEFAULT_ID, scenario: ScenarioLike = None, **changes: 
     if env_id not in PRESETS:
         raise ScenarioError(f"unknown environment {env_id!r}: the ids are {', '.join(PRESETS)}")
     if isinstance(scenario, str | Path):
-        example = EXAMPLES / f"{scenario}.yaml"
-        scenario = Scenario.from_yaml(
-            example if example.is_file() and not Path(scenario).is_file() else scenario, **changes
-        )
+        scenario = Scenario.from_yaml(_file_or_example(scenario), **changes)
     if not isinstance(scenario, Scenario | dict | None):
         raise ScenarioError(f"scenario: expected a Scenario, a dict or a YAML path, got {type(scenario).__name__}")
     given = scenario.given() if isinstance(scenario, Scenario) else scenario or {}
     return Scenario(**merge(merge(PRESETS[env_id], given), changes))
+
+
+def _file_or_example(name: str | Path) -> str | Path:
+    if Path(name).is_file() or not str(name).isidentifier():
+        return name
+    examples = {file.stem: file for file in sorted(EXAMPLES.glob("*.yaml"))}
+    if str(name).lower() not in examples:
+        raise ScenarioError(f"scenario: {name} is neither a file nor one of the examples, {', '.join(examples)}")
+    return examples[str(name).lower()]

@@ -1,14 +1,16 @@
 """The scenario: everything that defines a simulation."""
 
 from difflib import get_close_matches
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 import yaml
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, TypeAdapter, field_validator, model_validator
 
 from sb3_uwsn.files import atomic_write
-from sb3_uwsn.scenario.base import ScenarioError, Settings
+from sb3_uwsn.scenario.base import ScenarioError, Settings, spelt
 from sb3_uwsn.scenario.groups import (
     Amount,
     Battery,
@@ -31,6 +33,11 @@ from sb3_uwsn.scenario.yaml_files import read_yaml
 FORMAT_VERSION = 1
 MAX_NODES, MAX_CANDIDATES, MAX_STEPS, MAX_PASSES = 1_000_000, 1000, 10_000_000, 10_000_000
 PATTERNS = ("random", "grid", "line")
+_SHORT_FOR = {"layout": "path", "tracks": "path", "modem": "preset"}
+"""The setting that a bare word stands for, in each group that may be given as one."""
+
+_Count = Annotated[int, Number]
+_COUNTS: TypeAdapter[tuple[int, int]] = TypeAdapter(Annotated[tuple[_Count, _Count], Pair])
 
 
 class Scenario(Settings):
@@ -61,7 +68,7 @@ class Scenario(Settings):
     """Which half of the vessels to replay. With ``auto``, environments use one half and ``compare`` the other."""
     n_candidates: Annotated[int, Field(ge=1, le=MAX_CANDIDATES), Number] = 10
     """How many of the loudest nodes a scheduler chooses from."""
-    cluster_size: Annotated[int, Field(ge=1), Number] | tuple[int, int] = 3
+    cluster_size: int | tuple[int, int] = 3
     """How many nodes wake, or the least and the most; the least may be zero."""
     n_steps: Annotated[int, Field(ge=1, le=MAX_STEPS), Number] = 30
     """Steps in one pass of a target."""
@@ -101,6 +108,19 @@ class Scenario(Settings):
             raise ValueError(f"this release reads format {FORMAT_VERSION}, not {version}: upgrade sb3_uwsn")
         return version
 
+    @field_validator("cluster_size", mode="before")
+    @classmethod
+    def _one_size_or_two(cls, size: Any) -> int | tuple[int, int]:
+        sizes = _COUNTS.validate_python(size)
+        return sizes[0] if np.ndim(size) == 0 else sizes
+
+    @field_validator("origin", mode="before")
+    @classmethod
+    def _two_coordinates(cls, origin: Any) -> Any:
+        if origin is not None and np.array(origin, object).shape != (2,):
+            raise ValueError(f"should be [latitude, longitude], as [50.7, -1.3]; got {origin!r:.60}")
+        return origin
+
     @field_validator("layout", mode="before")
     @classmethod
     def _pattern_or_file(cls, layout: Any) -> Any:
@@ -108,19 +128,19 @@ class Scenario(Settings):
             return layout
         if isinstance(layout, dict):
             return LayoutFile(**layout)
-        if (
-            isinstance(layout, str)
-            and (close := get_close_matches(layout.lower(), PATTERNS, n=1))
-            and "." not in layout
-        ):
-            raise ValueError(f"unknown layout {layout!r}: did you mean {close[0]!r}?")
-        return LayoutFile(path=layout)
+        if isinstance(layout, PathLike) or _names_file(layout, Path()):
+            return LayoutFile(path=layout)
+        close = get_close_matches(str(layout).lower(), PATTERNS, n=1)
+        fix = f"did you mean {close[0]!r}?" if close else f"give {', '.join(PATTERNS)} or the path of a file"
+        raise ValueError(f"unknown layout {layout!r:.60}: {fix}")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         least, most = self.sizes
         if not 0 <= least <= most or most == 0:
-            raise ValueError(f"cluster_size: give the least and then the most, as [0, 3]; got {self.cluster_size}")
+            raise ValueError(
+                f"cluster_size: give the least and then the most, as [0, 3], or a size from 1; got {self.cluster_size}"
+            )
         if most > self.n_candidates:
             raise ValueError(f"cluster_size: cannot wake {most} of {self.n_candidates}; lower it or raise n_candidates")
         if (airtime := self.modem.airtime(most)) > self.step_time:
@@ -132,7 +152,7 @@ class Scenario(Settings):
             raise ValueError("target.speed: keep it below half of sea.sound_speed")
         return self
 
-    def replace(self, **changes: Any) -> "Scenario":
+    def replace(self, /, **changes: Any) -> "Scenario":
         """A copy with some settings changed. A group that is given as a dict keeps its other settings."""
         return Scenario(**merge(self.given(), changes))
 
@@ -141,15 +161,19 @@ class Scenario(Settings):
         return self.model_dump(mode="json", exclude_unset=True)
 
     @classmethod
-    def from_yaml(cls, path: str | Path, **changes: Any) -> "Scenario":
+    def from_yaml(cls, path: str | Path, /, **changes: Any) -> "Scenario":
         """Read a scenario, with some settings changed. Paths in the file are relative to its folder."""
-        values = read_yaml(path)
-        for key in ("layout", "tracks"):
-            source = values.get(key)
-            source = {"path": source} if isinstance(source, str) and "." in source else source
-            if isinstance(source, dict) and isinstance(source.get("path"), str):
-                values[key] = source | {"path": Path(path).resolve().parent / Path(source["path"]).expanduser()}
+        typed, folder = read_yaml(path), Path(path).expanduser().resolve().parent
         try:
+            values = {
+                key: _respelt(value) if isinstance(value, dict) else value
+                for key, value in _respelt(typed).items()
+                if not (value is None and key in cls.groups())  # a group whose lines are all commented out
+            }
+            for key in ("layout", "tracks"):
+                source = {"path": values[key]} if _names_file(values.get(key), folder) else values.get(key)
+                if isinstance(source, dict) and isinstance(source.get("path"), str):
+                    values[key] = source | {"path": folder / Path(source["path"]).expanduser()}
             return cls(**merge(values, changes))
         except ScenarioError as error:
             raise ScenarioError(f"{path}: {error}") from None
@@ -171,8 +195,23 @@ def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
         value = change.model_dump(exclude_unset=True) if isinstance(change, BaseModel) else change
         if isinstance(value, dict) and "preset" not in value:
             if isinstance(old := merged.get(key), dict):
-                value = old | value
-            elif key == "modem" and isinstance(old, str):
-                value = {"preset": old} | value
+                value = merge(old, value)
+            elif key in _SHORT_FOR and isinstance(old, str | PathLike) and old not in PATTERNS:
+                value = {_SHORT_FOR[key]: old} | value
         merged[key] = value
     return merged
+
+
+def _names_file(word: Any, folder: Path) -> bool:
+    if not isinstance(word, str) or spelt(word) in PATTERNS:
+        return False
+    return "." in word or "/" in word or (folder / word).is_file()
+
+
+def _respelt(values: dict[Any, Any]) -> dict[str, Any]:
+    respelt: dict[str, Any] = {}
+    for key, value in values.items():
+        if (name := spelt(str(key))) in respelt:
+            raise ScenarioError(f"{name!r} is given twice")
+        respelt[name] = value
+    return respelt

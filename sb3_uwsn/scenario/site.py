@@ -1,5 +1,6 @@
 """A scenario's place: the field, the nodes of a layout file, and the passes cut from a tracks file."""
 
+import logging
 import math
 import zlib
 from collections.abc import Sequence
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
     from sb3_uwsn.scenario.layouts import Layout
     from sb3_uwsn.scenario.tracks import Track, Tracks
 
-MAX_TRACK_SAMPLES = 100_000_000
+logger = logging.getLogger(__name__)
+
+MAX_TRACK_SAMPLES, MAX_NODES_IN_RANGE = 100_000_000, 20_000
 
 
 class Passes(NamedTuple):
@@ -50,10 +53,20 @@ def load_site(scenario: Scenario) -> Site:
     """Read the scenario's files, if it names any. A file is parsed again only once it has changed."""
     if isinstance(scenario.layout, LayoutFile):
         site = array_site(scenario, _layout(scenario.layout, _stamp(scenario.layout)))
+        if scenario.n_nodes not in (site.n_nodes, Scenario.model_fields["n_nodes"].default):
+            _warn_once(
+                f"n_nodes: {scenario.n_nodes} is not used, since {scenario.layout.path} has {site.n_nodes} nodes"
+            )
     else:
         size, n_nodes = np.array(scenario.field_size), scenario.n_nodes
         spacing = size[0] / n_nodes if scenario.layout == "line" else math.sqrt(size.prod() / n_nodes)
         site = Site(n_nodes, np.zeros(2), size, spacing, scenario.origin)
+        shares = np.minimum(2 * scenario.sensor.range / size, 1)
+        if (in_range := n_nodes * (shares[0] if scenario.layout == "line" else shares.prod())) > MAX_NODES_IN_RANGE:
+            raise ScenarioError(
+                f"n_nodes: some {in_range:,.0f} nodes would be in range of the target at once, and the limit is "
+                f"{MAX_NODES_IN_RANGE:,}; widen field_size, or lower n_nodes or sensor.range"
+            )
     if scenario.tracks is None:
         return site
     tracks = _tracks(scenario.tracks, site.origin, _stamp(scenario.tracks))
@@ -76,9 +89,15 @@ def file_stamps(scenario: Scenario) -> tuple[object, ...]:
     return tuple(_stamp(source) for source in sources if isinstance(source, LayoutFile | TracksFile))
 
 
+@lru_cache(maxsize=64)
+def _warn_once(message: str) -> None:
+    logger.warning(message)
+
+
 def _stamp(source: LayoutFile | TracksFile) -> tuple[object, ...]:
     if not source.path.is_file():
-        raise ScenarioError(f"no such file: {source.path}")
+        key = "layout" if isinstance(source, LayoutFile) else "tracks"
+        raise ScenarioError(f"no such file: {source.path}; say where it is, as with --set {key}.path=FILE")
     return source.path.resolve(), source.path.stat().st_mtime_ns, source.path.stat().st_size
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import date
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -35,7 +36,7 @@ class TableFile(Settings):
     """The text encoding, by its Python name."""
 
     @classmethod
-    def of(cls, source: "str | PathLike[str] | Self", **options: Any) -> Self:
+    def of(cls, source: "str | PathLike[str] | Self", /, **options: Any) -> Self:
         """The settings for a path, or a copy of existing settings, with ``options`` applied."""
         values = source.model_dump() if isinstance(source, TableFile) else {"path": source}
         return cls(**(values | options))
@@ -44,6 +45,11 @@ class TableFile(Settings):
     @classmethod
     def _accept_bare_path(cls, values: Any) -> Any:
         return {"path": values} if isinstance(values, str | PathLike) else values
+
+    @field_validator("path")
+    @classmethod
+    def _expand_home(cls, path: Path) -> Path:
+        return Path(expanduser(path))
 
     @field_validator("where", "columns", mode="before")
     @classmethod

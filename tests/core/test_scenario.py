@@ -6,7 +6,9 @@ import yaml
 from pydantic import ValidationError
 
 from sb3_uwsn import Scenario, ScenarioError
+from sb3_uwsn.cli.options import load_scenario
 from sb3_uwsn.scenario.presets import PRESETS, resolve
+from sb3_uwsn.scenario.site import load_site
 
 STORED = Path(__file__).parent / "stored" / "scenario_format_1.yaml"
 
@@ -28,6 +30,14 @@ STORED = Path(__file__).parent / "stored" / "scenario_format_1.yaml"
         ({"modem": "nm4"}, "unknown modem 'nm4': the presets are controlled"),
         ({"modem": "nm3"}, "step_time: 3 reports, their commands and a hand-over take 3.18 s on air"),
         ({"tracker": "fancy"}, "tracker: should be 'plain' or 'calibrating'"),
+        ({"miss_rate": 0.1}, "it belongs in a group, as faults: {miss_rate: ...}"),
+        ({"sensor": 500}, "sensor: should be a group of settings"),
+        ({"step_time": "2 s"}, "step_time: should be a plain number with no unit"),
+        ({"field_size": "1000, 500"}, "field_size: should be one number, or two in square brackets"),
+        ({"cluster_size": [1, 2, 3]}, "cluster_size: should be one number, or two in square brackets"),
+        ({"cluster_size": [True, 3]}, "cluster_size: should be a number"),
+        ({"origin": "50.7, -1.3"}, "origin: should be [latitude, longitude]"),
+        ({"layout": "hexagonal"}, "give random, grid, line or the path of a file"),
         ({"version": 2}, "reads format 1, not 2: upgrade"),
     ],
 )
@@ -47,6 +57,9 @@ def test_a_scenario_is_frozen_and_hashable():
     ("text", "message"),
     [
         ("n_nodes: 5\nn_nodes: 6", "'n_nodes' is given twice"),
+        ("n_nodes: 5\nN_nodes: 6", "'n_nodes' is given twice"),
+        ("step_time: 1:30", "plain number"),
+        ("n_nodes: 5\nlayout: {deployed_on: 2013-13-01}", "line 2: month"),
         ("n_nodes: [", "not valid YAML"),
         ("- 1\n- 2", "key: value"),
         ("n_nodez: 5", r"sea\.yaml: unknown setting 'n_nodez'"),
@@ -69,12 +82,49 @@ def test_nothing_in_a_file_runs(tmp_path):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(ScenarioError, match=r"cannot read .*absent\.yaml"):
         resolve(scenario=tmp_path / "absent.yaml")
+    with pytest.raises(ScenarioError, match="one of the examples, bowhead, dasar, dense"):
+        resolve(scenario="dens")
 
 
-def test_numbers_may_be_typed_in_scientific_notation(tmp_path):
-    (path := tmp_path / "sea.yaml").write_text("battery: {idle_power: 1e-3}\nfield_size: 2e3")
-    scenario = Scenario.from_yaml(path)
-    assert (scenario.battery.idle_power, scenario.field_size) == (0.001, (2000, 2000))
+@pytest.mark.parametrize(
+    ("text", "clean"),
+    [
+        ("battery: {idle_power: 1e-3}\nfield_size: 2e3", {"battery": {"idle_power": 0.001}, "field_size": 2000}),
+        ("n_steps: 1e3", {"n_steps": 1000}),
+        ("n_nodes: 050", {"n_nodes": 50}),
+        ("Layout: Grid\nends-at: First death", {"layout": "grid", "ends_at": "first_death"}),
+        ("FAULTS: {Miss_rate: 0.5}\nfilter: {start: CUE}", {"faults": {"miss_rate": 0.5}}),
+        ("faults:\n#  miss_rate: 0.5", {}),
+    ],
+)
+def test_a_file_as_it_is_typed_means_what_the_clean_settings_do(tmp_path, text, clean):
+    (path := tmp_path / "sea.yaml").write_text(text)
+    assert resolve("UWSNFaulty-v0", path).model_dump() == resolve("UWSNFaulty-v0", clean).model_dump()
+
+
+def test_set_changes_one_setting_and_keeps_the_rest():
+    layout = load_scenario("UWSNTrack-v0", Path("DASAR"), ["layout.where.site=010"]).layout
+    assert layout.where == (("site", ("010",)), ("year", ("2013",)))
+    changes = ["tracks.max_gap=100", "tracks=~/ais.csv", "modem=evologics", "modem.range=900"]
+    for ordered in (changes, changes[::-1]):
+        scenario = load_scenario("UWSNTrack-v0", None, ordered)
+        assert (scenario.tracks.path, scenario.tracks.max_gap) == (Path.home() / "ais.csv", 100)
+        assert (scenario.modem.bit_rate, scenario.modem.range) == (13_900, 900)
+    with pytest.raises(ValueError, match="scenario is no setting"):
+        load_scenario("UWSNTrack-v0", None, ["scenario=dense"])
+
+
+def test_a_layout_file_overrides_n_nodes_and_says_so(tmp_path, caplog):
+    (tmp_path / "nodes").write_text("x,y\n0,0\n100,0\n0,100\n")
+    (path := tmp_path / "sea.yaml").write_text("layout: nodes\nn_nodes: 20")
+    assert load_site(Scenario.from_yaml(path)).n_nodes == 3
+    assert "n_nodes: 20 is not used" in caplog.text
+
+
+def test_a_million_nodes_need_room():
+    with pytest.raises(ScenarioError, match="490,000 nodes would be in range"):
+        load_site(Scenario(n_nodes=10**6))
+    assert load_site(Scenario(n_nodes=10**6, field_size=125_000)).spacing == 125
 
 
 @pytest.mark.parametrize("env_id", PRESETS)
