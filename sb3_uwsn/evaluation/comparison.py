@@ -15,7 +15,7 @@ from sb3_uwsn.scenario.presets import DEFAULT_ID, PRESETS, ScenarioLike, resolve
 from sb3_uwsn.scenario.settings import Scenario, merge
 from sb3_uwsn.schedulers import SCHEDULERS
 from sb3_uwsn.schedulers.adapters import as_scheduler, remake
-from sb3_uwsn.schedulers.base import EnvLike, Scheduler, find_core, scenario_of
+from sb3_uwsn.schedulers.base import EnvLike, Scheduler, find_cores, scenario_of
 from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
 
 FIRST_SEED, MAX_EPISODES, MAX_SEED = 10**10, 10**6, 2**32 - 1
@@ -109,8 +109,8 @@ def _scenario(env: EnvLike, scenario: ScenarioLike, settings: dict[str, Any]) ->
 
 
 def _reward_of(env: EnvLike) -> RewardFunction | None:
-    core = find_core(getattr(getattr(env, "unwrapped", None), "envs", [env])[0])
-    return core.reward_fn if core else None
+    cores = find_cores(env)
+    return cores[0].reward_fn if cores else None
 
 
 def _named(schedulers: Any) -> dict[str, Any]:

@@ -31,6 +31,8 @@ def make_scheduler(name: str, env: EnvLike, **options: Any) -> Scheduler:
     :param env: An environment of this package, an id, a Scenario or a scenario's YAML path.
     :param options: The scheduler's own arguments, such as ``weight`` for ``dp`` or ``price`` for ``greedy``.
     """
+    if not isinstance(name, str):
+        raise TypeError(f"the name comes first, as in make_scheduler('dp', env); got {type(name).__name__}")
     if name.lower() not in SCHEDULERS:
         close = get_close_matches(name.lower(), SCHEDULERS, n=1)
         fix = f"did you mean {close[0]!r}?" if close else f"the names are {', '.join(SCHEDULERS)}"

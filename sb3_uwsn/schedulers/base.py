@@ -18,20 +18,19 @@ EnvLike = Any
 """An environment of this package (single or vector, wrapped or not), an id, a Scenario or a scenario's YAML path."""
 
 
-def find_core(env: EnvLike) -> EnvCore | None:
-    """The batch under an environment's wrappers, if there is one batch in this process."""
+def find_cores(env: EnvLike) -> list[EnvCore]:
+    """The batches under an environment's wrappers that live in this process, in the order of their copies."""
     inner = getattr(env, "unwrapped", None)
-    if len(getattr(inner, "envs", ())) == 1:
-        inner = inner.envs[0].unwrapped  # type: ignore[union-attr]
-    return getattr(inner, "core", None)
+    parts: list[Any] = [each.unwrapped for each in getattr(inner, "envs", ())] or [inner]
+    return [part.core for part in parts if isinstance(getattr(part, "core", None), EnvCore)]
 
 
 def scenario_of(env: EnvLike) -> Scenario:
     """The scenario that an environment, or a stand-in for one, describes."""
     if isinstance(env, Scenario):
         return env
-    if core := find_core(env):
-        return core.scenario
+    if cores := find_cores(env):
+        return cores[0].scenario
     if isinstance(env, gym.Env | gym.vector.VectorEnv) or hasattr(env, "get_attr"):
         try:
             return env.get_attr("scenario")[0]
@@ -39,6 +38,12 @@ def scenario_of(env: EnvLike) -> Scenario:
             raise TypeError(f"{env} is not one of this package's environments: {', '.join(PRESETS)}") from None
     looks_like_id = isinstance(env, str) and env.rpartition("-v")[2].isdigit()
     return resolve(env) if looks_like_id else resolve(scenario=env)
+
+
+def _normalizes(env: EnvLike) -> bool:
+    if isinstance(env, gym.Env):
+        return env.has_wrapper_attr("obs_rms")
+    return hasattr(env, "obs_rms")  # SB3's wrappers pass the question inward
 
 
 class Scheduler:
@@ -55,11 +60,11 @@ class Scheduler:
     """The argument that sets the balance of accuracy and energy, if there is one."""
 
     def __init__(self, env: EnvLike, observation: str | None = None) -> None:
-        self.scenario, self._core = scenario_of(env), find_core(env)
+        self.scenario, self._cores = scenario_of(env), find_cores(env)
         self.observer = self._env_observer = Observer(self.scenario, measure_scale(self.scenario))
         if observation not in (None, self.scenario.observation):
             self.observer = Observer(self.scenario.replace(observation=observation), self.observer.scale)
-        self.sizes = self.scenario.sizes
+        self.sizes, self._is_normalized = self.scenario.sizes, _normalizes(env)
 
     def choose(self, features: np.ndarray) -> np.ndarray:
         """The rule, on a batch of the candidates' features."""
@@ -88,10 +93,19 @@ class Scheduler:
         action_masks: np.ndarray | None = None,
     ) -> tuple[np.ndarray, Any]:
         """The action for one observation or a batch, as an SB3 model gives it. The action is always valid."""
+        if isinstance(observation, tuple) and any(isinstance(part, dict) for part in observation):
+            raise ValueError("predict() got the (observation, info) pair of reset(): pass the observation alone")
         observations, shape = np.ascontiguousarray(observation, np.float32), self._env_observer.observation_space.shape
         if observations.shape[-1:] != shape or observations.ndim > 2:
             raise ValueError(
                 f"expected observations of shape {shape}, got {observations.shape}: is the scenario alike?"
+            )
+        if not np.isfinite(observations).all():
+            raise ValueError("the observation holds NaN or infinity")
+        if self._is_normalized:
+            raise ValueError(
+                "a scheduler reads physical values, and this one was made with an env that normalises observations: "
+                "make it and run it without VecNormalize or NormalizeObservation"
             )
         actions = self._actions(observations.reshape(-1, *shape))
         return (actions if observations.ndim == 2 else actions.reshape(())), state
@@ -102,21 +116,20 @@ class Scheduler:
 
     def _actions(self, observations: np.ndarray) -> np.ndarray:
         if self.observer is not self._env_observer or self.observer.as_paper or type(self).choose is Scheduler.choose:
-            places = self.decide(self._networks_behind(observations))
+            places = np.concatenate([self.decide(networks) for networks in self._networks_behind(observations)])
         else:
             places = self.choose(observations)
         return self.observer.action_space.encode_rows(places)
 
-    def _networks_behind(self, observations: np.ndarray) -> Networks:
+    def _networks_behind(self, observations: np.ndarray) -> list[Networks]:
         """The environment's networks, for a rule that needs more than the observation holds."""
-        if self._core is not None:
-            networks = self._core.simulator.networks
-            if np.array_equal(self._env_observer.observe(networks), observations):
-                return networks
+        batches = [core.simulator.networks for core in self._cores]
+        if batches and np.array_equal(np.concatenate(list(map(self._env_observer.observe, batches))), observations):
+            return batches
         raise ValueError(
             f"{type(self).__name__} needs more than this observation holds, so predict() works only on the latest "
-            "observation of the env (single or batched) that it was made with; else use select(state) or compare()"
+            "observation of the env that it was made with, in this process; else use select(state) or compare()"
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_core": None}
+        return self.__dict__ | {"_cores": []}

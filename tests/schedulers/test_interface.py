@@ -4,7 +4,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from sb3_contrib.common.maskable.evaluation import evaluate_policy as evaluate_masked
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecCheckNan, VecNormalize
 
 from sb3_uwsn import make_batched_env, make_scheduler
 
@@ -99,3 +101,26 @@ def test_what_cannot_be_decided_is_refused():
         make_scheduler("rollout", DEFAULT).predict(under_way(DEFAULT, 1)[1])
     with pytest.raises(TypeError, match="not one of this package's environments"):
         make_scheduler("dp", gym.make("CartPole-v1"))
+    with pytest.raises(TypeError, match="the name comes first"):
+        make_scheduler(DEFAULT, "dp")
+    with pytest.raises(ValueError, match="NaN or infinity"):
+        make_scheduler("greedy", DEFAULT).predict(under_way(DEFAULT, 1)[1] * np.nan)
+    with pytest.raises(ValueError, match="pass the observation alone"):
+        make_scheduler("dp", DEFAULT).predict(gym.make("UWSNTrack-v0").reset())
+
+
+def test_normalised_observations_are_refused():
+    single = gym.wrappers.NormalizeObservation(gym.make("UWSNTrack-v0"))
+    for env in (single, VecCheckNan(VecNormalize(make_batched_env()))):
+        with pytest.raises(ValueError, match="without VecNormalize"):
+            evaluate_policy(make_scheduler("dp", env), env, 1, warn=False)
+    env = VecNormalize(make_batched_env(), norm_obs=False)
+    observations = env.reset()
+    assert make_scheduler("dp", env).predict(observations) == make_scheduler("dp", DEFAULT).predict(observations)
+
+
+@pytest.mark.parametrize(("name", "env_id"), [("health", "UWSNTrack-v0"), ("greedy", "UWSNTrackPaper-v0")])
+def test_a_rule_that_reads_the_state_runs_on_sb3s_vector_env(name, env_id):
+    envs = make_vec_env(env_id, 2, seed=0), make_batched_env(env_id, 2, seed=0)
+    separate, batched = (evaluate_policy(make_scheduler(name, env), env, 2) for env in envs)
+    assert separate == pytest.approx(batched, abs=1e-4)
