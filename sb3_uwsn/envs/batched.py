@@ -1,6 +1,7 @@
 """The Stable-Baselines3 vector environment."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -10,15 +11,34 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from sb3_uwsn.envs.core import METADATA, EnvCore
 from sb3_uwsn.scenario.presets import DEFAULT_ID
+from sb3_uwsn.scenario.settings import Scenario
+
+_SHARED = (
+    "scenario",
+    "spec",
+    "metadata",
+    "render_mode",
+    "observation_space",
+    "action_space",
+    "recommended_hyperparameters",
+    "model_metadata",
+)
+_METHODS = ("action_masks", "render")
 
 
 class BatchedVecEnv(VecEnv):
-    """Copies of :class:`~sb3_uwsn.envs.single.UWSNEnv`, with its arguments, stepped by one compiled call."""
+    """Copies of :class:`~sb3_uwsn.envs.single.UWSNEnv`, with its arguments, stepped by one compiled call.
+
+    ``get_attr`` answers for each copy as a single env would. ``set_attr`` keeps attributes of your own, but the
+    env's own and the scenario's are fixed.
+    """
 
     def __init__(self, n_envs: int, **arguments: Any) -> None:
         self.core = core = EnvCore(n_envs, **arguments)
         self.scenario, self.render_mode = core.scenario, core.render_mode
         self.recommended_hyperparameters, self.model_metadata = core.recommended_hyperparameters, core.model_metadata
+        self.spec = gym.spec(core.env_id)
+        self._user_attributes: dict[tuple[str, int], Any] = {}
         super().__init__(n_envs, core.observation_space, core.action_space)
         self.metadata = METADATA
 
@@ -47,16 +67,16 @@ class BatchedVecEnv(VecEnv):
         return self.core.action_masks()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        if attr_name == "state":
-            return [self.core.simulator.state(b) for b in self._get_indices(indices)]
-        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+        return [self._attribute(attr_name, b) for b in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise AttributeError(f"cannot set {attr_name!r}: the copies share one frozen scenario; make another env")
+        if attr_name in (*_SHARED, *_METHODS, "state", "reward_fn", *Scenario.model_fields):
+            raise AttributeError(f"cannot set {attr_name!r}: it is fixed when the env is made, so make another env")
+        self._user_attributes |= {(attr_name, b): value for b in self._get_indices(indices)}
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
         if method_name == "action_masks":
-            return list(self.action_masks()[list(self._get_indices(indices))])
+            return list(self.action_masks()[self._get_indices(indices)])
         if method_name == "render":
             return [self.core.render(b) for b in self._get_indices(indices)]
         raise AttributeError(f"the copies of a batched env have the methods action_masks and render, not {method_name}")
@@ -69,6 +89,24 @@ class BatchedVecEnv(VecEnv):
 
     def close(self) -> None:
         self.core.close()
+
+    def _get_indices(self, indices: VecEnvIndices) -> list[int]:
+        copies = range(self.num_envs)
+        return [copies[b] for b in super()._get_indices(indices)]
+
+    def _attribute(self, name: str, index: int) -> Any:
+        if name in _SHARED:
+            return getattr(self, name)
+        if name == "state":
+            return self.core.simulator.state(index)
+        if name in _METHODS:
+            return partial(self._call, name, index)
+        if (name, index) not in self._user_attributes:
+            raise AttributeError(f"copy {index} of the batched env has no attribute {name!r}")
+        return self._user_attributes[name, index]
+
+    def _call(self, name: str, index: int) -> Any:
+        return self.env_method(name, indices=index)[0]
 
 
 def make_batched_env(env_id: str = DEFAULT_ID, n_envs: int = 1, seed: int | None = None, **arguments: Any) -> VecEnv:

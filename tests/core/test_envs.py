@@ -180,3 +180,21 @@ def test_a_state_is_a_read_only_snapshot():
         state.head = 3
     with pytest.raises(ValueError, match="read-only"):
         state.batteries[0] = 0
+
+
+def test_the_batched_env_answers_for_each_copy():
+    env = make_batched_env("UWSNTrack-v0", 3, seed=0, **SPARSE)
+    env.reset()
+    assert np.array_equal([masks() for masks in env.get_attr("action_masks")], env.action_masks())
+    assert [spec.id for spec in env.get_attr("spec", [0, -1])] == ["UWSNTrack-v0"] * 2
+    env.set_attr("label", "all")
+    env.set_attr("label", "last", -1)
+    assert env.get_attr("label") == ["all", "all", "last"] and not env.has_attr("num_envs")
+    for name in ("scenario", "n_nodes"):
+        with pytest.raises(AttributeError, match="make another env"):
+            env.set_attr(name, 5)
+
+
+def test_the_vector_env_takes_a_numpy_seed():
+    env = gym.make_vec("UWSNTrack-v0", 2)
+    assert np.array_equal(env.reset(seed=np.int64(3))[0], env.reset(seed=[3, 4])[0])
