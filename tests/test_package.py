@@ -27,6 +27,7 @@ DATA = [
     *(f"schedulers/weights/{task}.zip" for task in ("track", "lifetime", "faulty")),
     *(f"scenario/examples/{name}.yaml" for name in ("bowhead", "dasar", "dense", "rough", "solent")),
     *(f"zoo_configs/{algorithm}.yml" for algorithm in ("d3qn_per", "dqn", "qrdqn", "maskable_ppo")),
+    "evaluation/templates/base.html",
     "evaluation/templates/report.html",
     "live/templates/track.html",
     "reproduction/paper.yaml",

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from sb3_uwsn import __version__
 from sb3_uwsn.envs.rendering import TALL
 from sb3_uwsn.evaluation import export, figures
 from sb3_uwsn.evaluation.export import Cell, Grid
+from sb3_uwsn.evaluation.pages import render_page
 from sb3_uwsn.evaluation.statistics import METRICS
 from sb3_uwsn.evaluation.verdict import verdict
 
@@ -37,10 +36,13 @@ def write_report(
     for source in (settings["layout"], settings["tracks"]):
         if isinstance(source, dict):  # the page may be passed on, and a folder's name tells the reader nothing
             source["path"] = Path(source["path"]).name
+    if isinstance(settings["layout"], dict):  # the file has settled these
+        settings = {key: value for key, value in settings.items() if key not in ("n_nodes", "field_size", "node_depth")}
 
-    templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
     further = _FURTHER + ["tracking_life"] * (scenario.n_passes > 1 and not results.open_ended)
-    page = templates.get_template("report.html").render(
+    page = render_page(
+        __package__,
+        "report.html",
         results=results,
         scenario=scenario,
         verdict=verdict(results),
@@ -53,7 +55,6 @@ def write_report(
         passes_per_day=f"{battery['passes_per_day'].iloc[0]:g}",
         pictures=pictures,
         settings=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None),
-        version=__version__,
     )
     export.write_text(page, path)
 

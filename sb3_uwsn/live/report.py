@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from sb3_uwsn import __version__
 from sb3_uwsn.evaluation.export import number
 from sb3_uwsn.evaluation.figures import COLOURS, encode
+from sb3_uwsn.evaluation.pages import render_page
 from sb3_uwsn.live.replay import Replay
 
 MOST_POINTS, MOST_LABELS, MOST_NODE_ROWS = 20_000, 20, 200
@@ -71,9 +70,9 @@ def summary(replay: Replay, truth: np.ndarray | None, name: str) -> list[str]:
 
 def page(replay: Replay, truth: np.ndarray | None, name: str) -> str:
     """The report as HTML."""
-    templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-    templates.filters["number"] = number
-    return templates.get_template("track.html").render(
+    return render_page(
+        __package__,
+        "track.html",
         name=name,
         replay=replay,
         summary=summary(replay, truth, name),
@@ -81,7 +80,6 @@ def page(replay: Replay, truth: np.ndarray | None, name: str) -> str:
         against="truth" if truth is not None else "every node",
         nodes=_node_table(replay).head(MOST_NODE_ROWS),
         picture=base64.b64encode(encode(_map(replay, truth), "png")).decode(),
-        version=__version__,
     )
 
 
