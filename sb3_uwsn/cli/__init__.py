@@ -33,4 +33,6 @@ def main() -> None:
     try:
         app(prog_name="sb3-uwsn")
     except (ValueError, OSError, MissingExtraError) as error:
+        if isinstance(error, OSError) and error.filename:
+            sys.exit(f"error: {error.filename}: {error.strerror}")
         sys.exit(f"error: {error}")

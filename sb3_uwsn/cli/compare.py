@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sb3_uwsn.cli.options import Changes, EnvId, Overwrite, ScenarioFile, load_scenario
-from sb3_uwsn.cli.output import Out, PassesPerDay, results_folder, write_results, write_scenario
+from sb3_uwsn.cli.output import Out, PassesPerDay, remove_results, results_folder, write_results, write_scenario
 
 Format = StrEnum("Format", ["pdf", "svg", "png"])
 Swept = StrEnum("Swept", ["quick", "all", "none"])
@@ -55,6 +55,7 @@ def compare(
         results = evaluation.compare(
             named, chosen, episodes, seed, reward_fn=reward_fn, baseline=baseline, sweep=sweep, progress_bar=True
         )
+        remove_results(folder)
         write_scenario(chosen, folder, scenario)
         write_results(results, folder, passes_per_day)
         if latex:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sb3_uwsn.cli.options import Changes, EnvId, Overwrite, ScenarioFile, load_scenario
-from sb3_uwsn.cli.output import Out, PassesPerDay, results_folder, write_results, write_scenario
+from sb3_uwsn.cli.output import Out, PassesPerDay, remove_results, results_folder, write_results, write_scenario
 
 if TYPE_CHECKING:
     from sb3_uwsn.scenario.settings import Scenario
@@ -32,13 +32,14 @@ def demo(
     import torch
 
     from sb3_uwsn import D3QNPER, compare, make_scheduler
-    from sb3_uwsn.evaluation.comparison import episode_seeds, held_out
+    from sb3_uwsn.evaluation.comparison import check_length, episode_seeds, held_out
     from sb3_uwsn.evaluation.learning import LearningCurve, episode_length
     from sb3_uwsn.evaluation.results import checked_passes_per_day
 
     torch.set_num_threads(1)  # the network is too small to gain from more
     chosen = load_scenario(env, scenario, changes)
     episode_seeds(1 if episodes is None else episodes, seed)
+    check_length(chosen, episodes or LEAST_EPISODES)
     checked_passes_per_day(chosen, passes_per_day)
     with results_folder(out, "demo", overwrite, "model.zip") as folder:
         typer.echo("Preparing the simulator. The first run compiles it, which takes about half a minute.", err=True)
@@ -49,6 +50,7 @@ def demo(
 
         typer.echo(f"Training for {steps:,} steps.", err=True)
         model.learn(steps, learning, progress_bar=True)
+        remove_results(folder)  # if the comparison is cut short, they would pass for this model's
         model.save(folder / "model.zip")
         write_scenario(chosen, folder, scenario)
         results = compare({"d3qn": model, **rivals}, chosen, episodes, seed, sweep="quick", progress_bar=True)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sb3_uwsn.cli.options import Changes, Overwrite, ScenarioFile, load_scenario
+from sb3_uwsn.cli.output import make_writable
 from sb3_uwsn.extras import require
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def export(
     policy = load_policy(file)
     if is_shipped or env or scenario or changes:
         policy = _resized(file, policy, chosen)
+    make_writable(out.parent)
     description = export_onnx(policy, out)
     with atomic_write(described) as opened:
         opened.write(json.dumps(description, indent=2).encode())

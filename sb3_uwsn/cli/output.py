@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Out = Annotated[Path | None, typer.Option("--out", help="The folder to write to; by default a new one in results/.")]
 PassesPerDay = Annotated[float | None, typer.Option(help="The traffic for the battery estimate; by default 24.")]
 
-RESULTS = ("report.html", "results.csv", "results.npz", "episodes.csv", "frontier.csv", "scenario.yaml")
+RESULTS = ("report.html", "results.csv", "results.npz", "episodes.csv", "frontier.csv")
 """What :func:`write_results` writes."""
 
 
@@ -28,23 +28,29 @@ def results_folder(out: Path | None, command: str, overwrite: bool, *further: st
 
     If it was made here and is still empty at the end, it is removed.
     """
-    is_new = out is None or not out.exists()
+    is_new, names = out is None or not out.exists(), (*RESULTS, "scenario.yaml", *further)
     if out is None:
         out = _new_folder(command)
     elif not is_new and not out.is_dir():
         raise ValueError(f"--out: {out} is a file, not a folder")
-    elif not overwrite and (earlier := [name for name in (*RESULTS, *further) if (out / name).exists()]):
+    elif not overwrite and (earlier := [name for name in names if (out / name).exists()]):
         raise ValueError(f"{out} already holds {earlier[0]}: choose another --out, or add --overwrite")
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        tempfile.TemporaryFile(dir=out).close()
-    except OSError as error:
-        raise ValueError(f"--out: cannot write to {out}: {error.strerror}") from None
+    make_writable(out)
     try:
         yield out
     finally:
         if is_new and not any(out.iterdir()):
             out.rmdir()
+
+
+def make_writable(folder: Path) -> None:
+    """Make a folder and try it, so that no long run ends with nowhere to write."""
+    try:
+        if not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise ValueError(f"cannot write to {folder}: {error.strerror}") from None
 
 
 def _new_folder(command: str) -> Path:
@@ -54,6 +60,12 @@ def _new_folder(command: str) -> Path:
             (folder := Path("results", f"{command}-{number}")).mkdir()
             break
     return folder
+
+
+def remove_results(folder: Path) -> None:
+    """Remove the results that ``--overwrite`` gave up, so that a folder never holds parts of two runs."""
+    for name in RESULTS:
+        (folder / name).unlink(missing_ok=True)
 
 
 def write_scenario(scenario: "Scenario", folder: Path, source: Path | None) -> None:
@@ -74,7 +86,5 @@ def write_results(
     write_csv(results.episodes, folder / "episodes.csv")
     if results.sweeps:
         write_csv(results.frontier, folder / "frontier.csv")
-    else:
-        (folder / "frontier.csv").unlink(missing_ok=True)  # it would pass for a part of these results
     results.to_html(folder / "report.html", learning_curve, passes_per_day)
     typer.echo("\n".join([str(results), "", *verdict(results), "", f"The report is {folder / 'report.html'}"]))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from sb3_uwsn.cli.options import Overwrite
+from sb3_uwsn.cli.output import make_writable
 
 
 def pretrain(
@@ -19,6 +20,7 @@ def pretrain(
     out = out if out.suffix else out.with_suffix(".zip")
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists; give another name, or --overwrite")
+    make_writable(out.parent)
 
     import torch
 

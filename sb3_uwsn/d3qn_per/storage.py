@@ -152,7 +152,10 @@ def archive_path(path: PathOrFile) -> PathOrFile:
 @contextmanager
 def _open_member(path: PathOrFile, name: str) -> Iterator[io.BytesIO]:
     """One file of a saved archive. Whatever shows that it is damaged, also within the block, becomes a ValueError."""
-    file = open_path(archive_path(path), "r", suffix="zip")
+    try:
+        file = open_path(archive_path(path), "r", suffix="zip")
+    except FileNotFoundError:  # SB3's message names the path with another .zip added
+        raise FileNotFoundError(f"No such model file: {path}") from None
     try:
         with zipfile.ZipFile(file) as contents:
             yield io.BytesIO(contents.read(name))

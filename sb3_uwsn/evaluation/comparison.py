@@ -21,6 +21,9 @@ from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
 FIRST_SEED, MAX_EPISODES, MAX_SEED = 10**10, 10**6, 2**32 - 1
 """SB3 takes no training seed above ``MAX_SEED``, and the pilot passes have seeds from 2**62."""
 
+STEP_LIMIT = 10**9
+"""One scheduler's episodes have fewer steps than this in all."""
+
 SWEEP_FACTORS = (1 / 16, 1 / 4, 1 / 2, 1, 2, 4, 8, 16)
 """A sweep multiplies the scheduler's own trade-off by these, or its odds if it is a ``weight`` from 0 to 1."""
 
@@ -34,6 +37,16 @@ def episode_seeds(n_episodes: int, seed: int = 0) -> range:
             raise ValueError(f"{name} should be a whole number from {least} to {most:,}, got {value!r}")
     first = FIRST_SEED + int(seed) * MAX_EPISODES
     return range(first, first + n_episodes)
+
+
+def check_length(scenario: Scenario, n_episodes: int) -> None:
+    """Refuse a comparison that would run for hours. An episode that may end early counts as one pass."""
+    n_steps = n_episodes * scenario.n_steps * (scenario.n_passes if scenario.ends_at == "last_pass" else 1)
+    if n_steps >= STEP_LIMIT:
+        raise ValueError(
+            f"{n_episodes:,} episodes make {n_steps:,} steps, and a comparison takes fewer than {STEP_LIMIT:,}: "
+            "lower the number of episodes, n_steps or n_passes"
+        )
 
 
 def held_out(scenario: Scenario) -> Scenario:
@@ -72,6 +85,7 @@ def compare(
     """
     seeds = episode_seeds(n_episodes, seed)
     chosen = held_out(_scenario(env, scenario, settings))
+    check_length(chosen, n_episodes)
     things = _named(schedulers)
     baseline = _baseline(baseline, things, chosen)
     things.setdefault(baseline, baseline)

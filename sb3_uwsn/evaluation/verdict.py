@@ -26,6 +26,11 @@ _CHANGES = {
 def verdict(results: "Results") -> list[str]:
     """The first scheduler against the baseline, and then the best on each count."""
     metrics = ["life", "rmse", "energy"] if results.open_ended else ["rmse", "energy"]
+    if results.scenario.sizes[0] > 0 and (woken := results.summary["members"].max()) < 1:
+        return [
+            f"The nodes seldom heard the target: {woken:.2f} woke in a step on average, so there was little to choose. "
+            "Check sensor.range and target.source_level_db against the nodes' spacing."
+        ]
     others = [name for name in results.runs if name != results.baseline]
     if not others:
         return [f"Only {results.baseline} was run, so there is nothing to compare."]

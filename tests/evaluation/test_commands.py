@@ -66,6 +66,29 @@ def test_earlier_results_are_replaced_only_when_asked(run, no_report):
     assert b"greedy" in first.read_bytes() and not first.with_name("frontier.csv").exists()
 
 
+def test_an_interrupted_demo_keeps_its_model_apart_from_earlier_results(run, no_report, monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    assert run("compare dp --episodes 2 --frontier none --out here") == 0
+    earlier = set(Path("here").iterdir())
+    with monkeypatch.context() as patch:
+        patch.setattr(D3QNPER, "learn", interrupt)
+        assert run("demo --out here --overwrite") != 0
+    assert set(Path("here").iterdir()) == earlier
+    monkeypatch.setattr(D3QNPER, "learn", lambda *arguments, **options: None)
+    monkeypatch.setattr(Results, "__init__", interrupt)
+    monkeypatch.setattr("sb3_uwsn.cli.demo._rivals", lambda scenario: [])
+    assert run("demo --episodes 1 --out here --overwrite") != 0
+    assert {file.name for file in Path("here").iterdir()} == {"model.zip", "scenario.yaml"}
+
+
+def test_a_target_that_nobody_hears_gets_no_ranking(run, no_report, capsys):
+    assert run("compare greedy --episodes 2 --frontier none --set target.source_level_db=60") == 0
+    printed = capsys.readouterr().out
+    assert "seldom heard the target: 0.00 woke" in printed and "Lowest error" not in printed
+
+
 def test_the_users_scenario_file_is_never_written_over(run, no_report):
     Path("scenario.yaml").write_text("n_steps: 10  # mine")
     assert run("compare dp --episodes 2 --scenario scenario.yaml --out . --overwrite") == 0
@@ -80,6 +103,10 @@ def test_the_users_scenario_file_is_never_written_over(run, no_report):
         ("demo --passes-per-day 1e6", "passes_per_day"),
         ("demo --set n_candidates=100 --set cluster_size=8", "actions"),
         ("demo --out taken", "is a file"),
+        ("demo --episodes 100 --set n_steps=1e7", "1,000,000,000 steps"),
+        ("compare dp --set n_steps=1e7", "1,000,000,000 steps"),
+        ("pretrain track taken/policy.zip", "cannot write to taken: Not a directory"),
+        ("export none.zip", "No such model file: none.zip"),
         ("compare dp --scenario none.yaml", "none.yaml"),
         ("compare dp dp", "twice"),
         ("compare taken", "not a model"),
