@@ -24,6 +24,8 @@ class Fixes:
     rows: np.ndarray
 
     def __getitem__(self, keep: np.ndarray) -> "Fixes":
+        if keep.all():
+            return self
         return Fixes(self.targets[keep], self.times[keep], self.points[keep], self.rows[keep])
 
     @property
@@ -34,12 +36,12 @@ class Fixes:
     @property
     def intervals(self) -> np.ndarray:
         """Seconds since the fix before. Meaningless at a target's first fix."""
-        return np.diff(self.times, prepend=self.times[:1])
+        return _changes(self.times)
 
     @property
     def steps(self) -> np.ndarray:
         """Metres from the fix before. Meaningless at a target's first fix."""
-        return np.abs(np.diff(self.points, prepend=self.points[:1]))
+        return np.abs(_changes(self.points))
 
 
 def runs(first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,21 +52,22 @@ def runs(first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def find_wild(fixes: Fixes, max_speed: float) -> np.ndarray:
     """Fixes that lie much further from their neighbours' median than the target's own pace can explain."""
-    first, steps = fixes.first, fixes.steps
-    speeds = steps / np.maximum(fixes.intervals, 1e-3)
+    first, moves, intervals = fixes.first, _changes(fixes.points), fixes.intervals
+    steps = np.abs(moves)
     wild = np.zeros(len(first), bool)
-    # Only a fix close in order to a leap can be wild, which spares most fixes of a dense file the medians below.
-    near_leap = np.convolve((steps > JITTER) & ~first, np.ones(WINDOW), "full")[WINDOW // 2 :][: len(first)] > 0
+    # Only a fix close in order to a leap can be wild. And in a window that keeps heading into one quadrant, the middle
+    # fix is itself the median. That spares most fixes the medians below.
+    turns = np.diff(moves.real > 0, prepend=False) | np.diff(moves.imag > 0, prepend=False)
+    suspects = _widen((steps > JITTER) & ~first) & _widen(turns | first | np.roll(first, -1))
     starts, lengths = runs(first)
-    for part in _batches(near_leap):
+    for part in _batches(suspects):
         run = np.searchsorted(starts, part, side="right") - 1
         near = _windows(part, starts[run], lengths[run], WINDOW)
         off = np.abs(fixes.points[part] - _median(fixes.points.real[near]) - 1j * _median(fixes.points.imag[near]))
         far = (off > JITTER) & (lengths[run] > 2)
         part, run, near, off = part[far], run[far], near[far], off[far]
-        wide, narrow = (
-            _median(speeds[_windows(part, starts[run] + 1, lengths[run] - 1, size)]) for size in (2 * WINDOW + 1, 5)
-        )
+        windows = (_windows(part, starts[run] + 1, lengths[run] - 1, size) for size in (2 * WINDOW + 1, 5))
+        wide, narrow = (_median(steps[window] / np.maximum(intervals[window], 1e-3)) for window in windows)
         # At a target's ends the window is lopsided, and a brief departure from a mooring must not look wild.
         pace = np.where(near[:, WINDOW // 2] == part, wide, narrow)
         span = _median(np.abs(fixes.times[near] - fixes.times[part, None])) + CLOCK_SLACK
@@ -95,24 +98,52 @@ def find_breaks(fixes: Fixes, max_gap: float | None, max_speed: float) -> np.nda
 
 def find_moored(fixes: Fixes, breaks: np.ndarray, min_speed: float) -> np.ndarray:
     """Fixes in a spell of five minutes or more in which the target got no further than ``min_speed`` would take it."""
-    times, points, count = fixes.times, fixes.points, len(breaks)
-    starts, lengths = runs(breaks)
-    clock = np.cumsum(np.where(breaks, 0.0, fixes.intervals))
-    piece_end = np.repeat(starts + lengths - 1, lengths)
-    ends = np.searchsorted(clock, clock + MOORED_TIME - 1e-3)
-    begins = np.flatnonzero(ends <= piece_end)
-    for share in (1.0, 0.5, 0.25, 0.75):  # The points in between tell a round trip from a stay.
-        probes = begins + ((ends[begins] - begins) * share).astype(int)
-        begins = begins[np.abs(points[probes] - points[begins]) < min_speed * (times[ends[begins]] - times[begins])]
-    edges = np.bincount(begins, minlength=count + 1) - np.bincount(ends[begins] + 1, minlength=count + 1)
-    moored = np.cumsum(edges[:-1]) > 0
+    times, points = fixes.times, fixes.points
+    moored = _find_spells(fixes, breaks, min_speed)
 
     # What is left may be too short for that test: a brief piece, or a swing at anchor between two spells.
     starts, lengths = runs(breaks | (np.diff(moored, prepend=False)))
-    reach = np.maximum.reduceat(np.abs(points - np.repeat(points[starts], lengths)), starts)
+    homes = np.repeat(points[starts], lengths)
+    reach = np.maximum.reduceat(np.abs(np.subtract(points, homes, out=homes)), starts)
     duration = times[starts + lengths - 1] - times[starts]
     has_moored = np.isin(fixes.targets[starts], fixes.targets[starts[moored[starts]]])
     return moored | np.repeat(reach < min_speed * np.where(has_moored, 2 * MOORED_TIME, duration), lengths)
+
+
+def _find_spells(fixes: Fixes, breaks: np.ndarray, min_speed: float) -> np.ndarray:
+    """Fixes that some stay of five minutes, within one piece, covers."""
+    starts, lengths = runs(breaks)
+    clock = np.cumsum(np.where(breaks, 0.0, fixes.intervals))
+    ends = np.searchsorted(clock, clock + MOORED_TIME - 1e-3)
+    in_piece = ends < np.repeat(starts + lengths, lengths)
+    begins = np.concatenate([_stays(fixes, part, ends[part], min_speed) for part in _batches(in_piece)])
+    edges = np.zeros(len(breaks) + 1, np.int32)
+    edges[begins] = 1
+    np.subtract.at(edges, ends[begins] + 1, np.int32(1))
+    return np.cumsum(edges[:-1], dtype=np.int32) > 0
+
+
+def _stays(fixes: Fixes, begins: np.ndarray, ends: np.ndarray, min_speed: float) -> np.ndarray:
+    """Those of ``begins`` from which the target got no further, up to its end, than ``min_speed`` would take it."""
+    homes, reach = fixes.points[begins], min_speed * (fixes.times[ends] - fixes.times[begins])
+    stays = np.abs(fixes.points[ends] - homes) < reach
+    begins, spans, homes, reach = begins[stays], (ends - begins)[stays], homes[stays], reach[stays]
+    # The points in between tell a round trip from a stay.
+    probes = begins + spans * np.array([[1], [2], [3]]) // 4
+    return begins[(np.abs(fixes.points[probes] - homes) < reach).all(axis=0)]
+
+
+def _changes(values: np.ndarray) -> np.ndarray:
+    """Each value less the one before, and 0 for the first. Unlike ``np.diff(prepend=...)``, it makes no copy."""
+    changes = np.zeros_like(values)
+    np.subtract(values[1:], values[:-1], out=changes[1:])
+    return changes
+
+
+def _widen(mask: np.ndarray) -> np.ndarray:
+    """True within half a window of a true item."""
+    padded = np.pad(mask, WINDOW // 2)
+    return np.any([padded[shift : shift + len(mask)] for shift in range(WINDOW)], axis=0)
 
 
 def _batches(mask: np.ndarray) -> list[np.ndarray]:
@@ -125,7 +156,8 @@ def _windows(centres: np.ndarray, starts: np.ndarray, lengths: np.ndarray, size:
     """(n, size) indices around each centre, moved to stay inside its run. A shorter run is spread over the window."""
     spans = np.minimum(lengths, size)
     lowest = np.clip(centres - size // 2, starts, starts + lengths - spans)
-    return lowest[:, None] + (2 * np.arange(size) + 1) * spans[:, None] // (2 * size)
+    offsets = np.outer(np.arange(size + 1), 2 * np.arange(size) + 1) // (2 * size)  # by span
+    return lowest[:, None] + offsets.take(spans, axis=0)
 
 
 def _median(windows: np.ndarray) -> np.ndarray:

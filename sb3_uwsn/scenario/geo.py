@@ -46,8 +46,8 @@ def to_geographic(east: ArrayLike, north: ArrayLike, origin: Origin) -> tuple[np
 
 def centre(lat: np.ndarray, lon: np.ndarray) -> Origin:
     """The median latitude and longitude, which wild points and the 180th meridian do not disturb."""
-    angles = np.radians(lon)
-    rough = np.degrees(np.arctan2(np.median(np.sin(angles)), np.median(np.cos(angles))))
+    angles = np.radians(lon, dtype=np.float32)  # enough to tell which side of the Earth they are on
+    rough = float(np.degrees(np.arctan2(np.median(np.sin(angles)), np.median(np.cos(angles)))))
     return float(np.median(lat)), float(_wrap(rough + np.median(_wrap(lon - rough))))
 
 

@@ -28,6 +28,8 @@ class Header:
     """The decimal mark, if the first rows prove one."""
     unclear: dict[int, str]
     """By column, a cell such as 1.250 in a table with semicolons, which often comes with points between thousands."""
+    dated: frozenset[int]
+    """The columns whose first cell starts with an ISO date."""
 
 
 def find_header(lines: list[str], is_known: Callable[[str], bool]) -> Header | None:
@@ -56,7 +58,8 @@ def find_header(lines: list[str], is_known: Callable[[str], bool]) -> Header | N
     decimal = decimal_mark(cell for _, cells in body for cell in cells)
     doubtful = body if separator == ";" and decimal is None else []
     unclear = {i: cell for _, cells in doubtful for i, cell in enumerate(cells) if could_be_thousands(cell)}
-    return Header(separator, columns, last_line, width, decimal, unclear)
+    dated = frozenset(i for _, cells in body[:1] for i, cell in enumerate(cells) if re.match(r"\d{4}-\d\d-\d\d", cell))
+    return Header(separator, columns, last_line, width, decimal, unclear, dated)
 
 
 def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:

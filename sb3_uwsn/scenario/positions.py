@@ -9,6 +9,7 @@ from sb3_uwsn.scenario.geo import Origin, centre, to_local
 from sb3_uwsn.scenario.tables import Table, logger
 
 _SAMPLE = 2_000
+_BATCH = 10_000  # rows projected at once, whose intermediate arrays stay in the processor's cache
 _NO_DEPTH = (-99999, -9999, -999, -999.9, -999.99, 9999, 99999)
 _LENGTHS = METRES | dict.fromkeys(RADIANS, np.nan)
 
@@ -33,7 +34,11 @@ class Positions:
         if not self.geographic:
             return np.column_stack([east, north]), None
         origin = origin or centre(north, east)
-        return np.column_stack(to_local(north, east, origin)), origin
+        flat = np.empty((len(rows), 2))
+        for start in range(0, len(rows), _BATCH):
+            part = slice(start, start + _BATCH)
+            flat[part, 0], flat[part, 1] = to_local(north[part], east[part], origin)
+        return flat, origin
 
 
 def angle_parts(table: Table) -> list[Column]:
@@ -99,7 +104,7 @@ def _read_angle(table: Table, role: str, column: Column) -> tuple[np.ndarray, bo
     if column.factor(RADIANS) == 1.0:
         values = np.degrees(values)
     parts = _parts(table, role)
-    if not (values % 1 > 0).any():
+    if not (values > np.floor(values)).any():
         for part, share in (("minutes", 60), ("seconds", 3600)):
             if part in parts and parts[part] != column:
                 values = values + np.copysign(np.nan_to_num(table.numbers(parts[part])) / share, values)

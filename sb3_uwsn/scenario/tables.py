@@ -19,7 +19,7 @@ import pandas as pd
 
 from sb3_uwsn.scenario.base import ScenarioError
 from sb3_uwsn.scenario.cells import MISSING, could_be_thousands, parse_degrees, parse_number, tidy_name
-from sb3_uwsn.scenario.columns import Column, Role, squash
+from sb3_uwsn.scenario.columns import TIME_ROLES, Column, Role, squash
 from sb3_uwsn.scenario.header import SPACES, Header, find_header
 from sb3_uwsn.scenario.sources import TableFile
 
@@ -27,8 +27,12 @@ logger = logging.getLogger("sb3_uwsn")
 
 MAX_COLUMNS = 5_000
 _HEAD_LINES, _HEAD_CHARACTERS = 300, 1 << 20
-_CHUNK_CELLS = 2_000_000
+_CHUNK_ROWS, _CHUNK_CELLS = 100_000, 2_000_000
 _TOO_WIDE = "has more cells than the header; put quotes around any cell that contains the separator"
+
+
+class _MixedDatesError(Exception):
+    """A column starts as ISO dates, but has other spellings or offsets further down. It must be read as text."""
 
 
 class Table:
@@ -102,22 +106,15 @@ class Table:
         """
         where = [(self.column(label, "where"), values) for label, values in self.source.where]
         as_text = {*names, *(column for column, _ in where)}
-        wanted = {*columns, *as_text, *(column for role in self.roles for column in self.candidates(role))}
-        seen: dict[Column, dict[str, None]] = {column: {} for column, _ in where}
-        chunks = []
-        for chunk in self._chunks(sorted(wanted, key=lambda column: column.index), as_text):
-            for column, values in where:
-                codes, texts = _factorize(chunk[column.index])
-                seen[column].update(dict.fromkeys(texts[:20]))
-                keys = set(map(_match_key, values))
-                chunk = chunk[np.array([*(_match_key(text) in keys for text in texts), False])[codes]]
-            chunks.append(chunk)
-        chunks = [chunk for chunk in chunks if len(chunk)]
+        times = {column for role in self.roles.keys() & TIME_ROLES for column in self.candidates(role)}
+        others = {*columns, *as_text, *(c for role in self.roles.keys() - TIME_ROLES for c in self.candidates(role))}
+        wanted = sorted(times | others, key=lambda column: column.index)
+        dates = [column.index for column in times - others if column.index in self.header.dated]
+        try:
+            chunks = self._select(self._chunks(wanted, as_text, dates), where)
+        except _MixedDatesError:
+            chunks = self._select(self._chunks(wanted, as_text, []), where)
         if wanted and not chunks:
-            for column, values in reversed(where):
-                if seen[column]:
-                    found = f"{column.label!r} is never {listing(values)}, but {listing(sorted(seen[column]))}"
-                    raise self.error(f"where selects no row: {found}")
             raise self.error("has no rows of data under its header")
         for column in as_text if len(chunks) > 1 else ():  # Categories stay cheap only if all chunks share them.
             categories = pd.unique(np.concatenate([chunk[column.index].cat.categories for chunk in chunks]))
@@ -126,7 +123,7 @@ class Table:
         self.frame = pd.concat(chunks or [pd.DataFrame()])
 
     def cells(self, column: Column) -> pd.Series:
-        """A loaded column as it was parsed."""
+        """A loaded column as it was parsed: numbers, text or, for times that are all ISO dates, moments."""
         return self.frame[column.index]
 
     def names(self, column: Column) -> tuple[np.ndarray, list[str]]:
@@ -247,7 +244,8 @@ class Table:
             head = text.read(_HEAD_CHARACTERS)
             count = head.count("\n")
             while count <= max_rows and (block := text.read(_HEAD_CHARACTERS)):
-                count += block.count("\n")
+                # NumPy counts several times faster than str.count.
+                count += int(np.count_nonzero(np.frombuffer(block.encode(), np.uint8) == ord("\n")))
             if count > max_rows:
                 raise self.error(f"has more than {max_rows:,} lines, the limit; cut it down to the part you need")
             lines = [f"{line}\n" for line in head.lstrip("\ufeff").split("\n", _HEAD_LINES)[:_HEAD_LINES]]
@@ -258,11 +256,33 @@ class Table:
             raise self.error("has no header; put a row of column names above the data")
         return header
 
-    def _chunks(self, wanted: list[Column], as_text: set[Column]) -> Iterator[pd.DataFrame]:
-        """The wanted columns, without empty rows and repeated headers."""
+    def _select(
+        self, chunks: Iterable[pd.DataFrame], where: list[tuple[Column, tuple[str, ...]]]
+    ) -> list[pd.DataFrame]:
+        """The rows of each chunk that ``where`` selects, if it has any."""
+        seen: dict[Column, dict[str, None]] = {column: {} for column, _ in where}
+        selected = []
+        for chunk in chunks:
+            for column, values in where:
+                codes, texts = _factorize(chunk[column.index])
+                seen[column].update(dict.fromkeys(texts[:20]))
+                keys = set(map(_match_key, values))
+                chunk = chunk[np.array([*(_match_key(text) in keys for text in texts), False])[codes]]
+            if len(chunk):
+                selected.append(chunk)
+        for column, values in reversed(where):
+            if seen[column] and not selected:
+                found = f"{column.label!r} is never {listing(values)}, but {listing(sorted(seen[column]))}"
+                raise self.error(f"where selects no row: {found}")
+        return selected
+
+    def _chunks(self, wanted: list[Column], as_text: set[Column], dates: list[int]) -> Iterator[pd.DataFrame]:
+        """The wanted columns, without empty rows and repeated headers. Those in ``dates`` never become text."""
         header, indices = self.header, [column.index for column in wanted]
         # One byte of each other cell, and of a spare column, is enough to see that a row's cells have shifted.
         dtypes = {index: "S1" for index in range(header.width + 1) if index not in indices}
+        date_types: dict[int, Any] = {}
+        self.length = 0
         with self._open() as text:
             list(islice(text, header.lines))
             for chunk in pd.read_csv(
@@ -271,24 +291,33 @@ class Table:
                 header=None,
                 names=range(header.width + 1),
                 dtype=dtypes | {column.index: "category" for column in as_text},
+                parse_dates=dates,
+                date_format="ISO8601",
                 decimal=self.decimal or ".",
                 na_values=[*MISSING, *self.source.missing],
                 keep_default_na=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 low_memory=False,
-                chunksize=_CHUNK_CELLS // header.width,
+                chunksize=min(_CHUNK_ROWS, _CHUNK_CELLS // header.width),
             ):
+                for index in dates:
+                    dtype = chunk[index].dtype
+                    if dtype.kind != "M" or dtype != date_types.setdefault(index, dtype):
+                        raise _MixedDatesError
                 self.length += len(chunk)
                 chunk.index += header.lines + 1
-                filled = chunk[indices].notna().to_numpy().any(axis=1)
-                rows = chunk.loc[filled, indices]
+                rows = chunk[indices]
+                filled = rows.notna().to_numpy().any(axis=1)
+                rows = rows[filled]
                 for index in range(len(header.columns), header.width + 1):
                     spilled = rows.index[np.asarray(chunk[index], "S1")[filled] > b" "]
                     if len(spilled):
                         raise self.error(f"line {spilled[0]} {_TOO_WIDE}")
-                repeats = [rows[c.index] == c.label for c in wanted if rows[c.index].dtype.kind not in "fiu"]
-                yield rows[np.sum(repeats, axis=0) < 2] if len(repeats) > 1 else rows
+                texts = [column for column in wanted if rows[column.index].dtype.kind not in "fiuM"]
+                if len(texts) > 1:
+                    rows = rows[np.sum([rows[c.index].array == c.label for c in texts], axis=0) < 2]
+                yield rows
 
 
 def listing(texts: Iterable[str], most: int = 12) -> str:

@@ -77,6 +77,8 @@ def read_times(table: Table, unit: str | None, *, intervals_only: bool = False) 
 def read_moments(table: Table, column: Column, day_first: bool | None, *, intervals_only: bool = False) -> Times:
     """A column of dates, times of day, or both. Times without an offset are UTC."""
     cells = table.cells(column)
+    if cells.dtype.kind == "M":
+        return Times(_seconds(pd.DatetimeIndex(cells)), dated=True)
     if cells.dtype != "str":
         cells = cells.map(lambda cell: str(cell).removesuffix(".0"), na_action="ignore")
     is_iso = np.isfinite(_parse_iso(cells.iloc[:_SAMPLE])).any()
@@ -136,7 +138,10 @@ def _from_numbers(table: Table, column: Column, unit: str | None) -> Times:
 
 
 def _parse_iso(texts: pd.Series) -> np.ndarray:
-    moments = pd.to_datetime(pd.Index(texts), format="ISO8601", utc=True, errors="coerce", cache=False)
+    return _seconds(pd.to_datetime(pd.Index(texts), format="ISO8601", utc=True, errors="coerce", cache=False))
+
+
+def _seconds(moments: pd.DatetimeIndex) -> np.ndarray:
     return np.where(moments.isna(), np.nan, moments.as_unit("us").asi8 / 1e6)
 
 

@@ -68,6 +68,20 @@ def read_tracks(path: str | PathLike[str] | TracksFile, origin: Origin | None = 
     source = TracksFile.of(path, **options)
     table = Table(source, TRACK_ROLES, MAX_ROWS)
     table.load(angle_parts(table), names=table.candidates("name"))
+    fixes, names, origin = _read_fixes(table, source, origin)
+    fixes, breaks = _clean(table, source, fixes)
+    places = np.column_stack([fixes.points.real, fixes.points.imag])
+    if depth_column := table.find("depth"):
+        places = _add_depths(places, fixes, read_depths(table, depth_column)[fixes.rows])
+    tracks = tuple(
+        Track(names[fixes.targets[start]], fixes.times[start : start + length], places[start : start + length])
+        for start, length in zip(*runs(breaks), strict=True)
+    )
+    return Tracks(tracks, origin, table.report())
+
+
+def _read_fixes(table: Table, source: TracksFile, origin: Origin | None) -> tuple[Fixes, list[str], Origin | None]:
+    """The rows that have a position, a time and a name; the names; and the origin of their frame."""
     positions = read_positions(table, source.positive_west)
     times = read_times(table, source.time_unit, intervals_only=True)
     if times is None:
@@ -86,16 +100,9 @@ def read_tracks(path: str | PathLike[str] | TracksFile, origin: Origin | None = 
     rows = rows[np.argsort(targets[rows], kind="stable")]
     flat, origin = positions.project(rows, None if origin is None else (float(origin[0]), float(origin[1])))
     fixes = Fixes(targets[rows], seconds[rows], flat.view(complex)[:, 0], rows)
-
-    fixes, breaks = _clean(table, source, fixes, name_column)
-    places = np.column_stack([fixes.points.real, fixes.points.imag])
-    if depth_column := table.find("depth"):
-        places = _add_depths(places, fixes, read_depths(table, depth_column)[fixes.rows])
-    tracks = tuple(
-        Track(names[fixes.targets[start]], fixes.times[start : start + length], places[start : start + length])
-        for start, length in zip(*runs(breaks), strict=True)
-    )
-    return Tracks(tracks, origin, table.report())
+    if name_column is None and "name" not in table.named:
+        _check_one_target(table, fixes)
+    return fixes, names, origin
 
 
 def _find_name_column(table: Table) -> Column | None:
@@ -113,11 +120,9 @@ def _read_targets(table: Table, column: Column | None) -> tuple[np.ndarray, list
     return ranks.astype(np.min_scalar_type(-len(ranks)))[codes], sorted(names)  # Small integers sort fastest.
 
 
-def _clean(table: Table, source: TracksFile, fixes: Fixes, name_column: Column | None) -> tuple[Fixes, np.ndarray]:
+def _clean(table: Table, source: TracksFile, fixes: Fixes) -> tuple[Fixes, np.ndarray]:
     """The fixes worth keeping, and a mask of those that start a track."""
     repeated = ~fixes.first & (fixes.intervals == 0)
-    if name_column is None and "name" not in table.named:
-        _check_one_target(table, fixes)
     table.drop(repeated, "repeated")
     fixes = fixes[~repeated]
     wild = find_wild(fixes, source.max_speed)

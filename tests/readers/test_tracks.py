@@ -159,3 +159,43 @@ def test_depths_and_row_numbers(write):
 def test_doubtful_tracks_are_refused(write, text, message):
     with pytest.raises(ScenarioError, match=message):
         read_tracks(write(text))
+
+
+@pytest.mark.parametrize("chunk_rows", [1, 2, 100])
+@pytest.mark.parametrize(
+    ("last", "seconds"),
+    [
+        ("2024-03-12T10:00:30.5", [30.5]),
+        ("2024-03-12 11:00:30+01:00", [30]),
+        ("2024-03-12 10:00:30.000000001Z", [30]),
+        ("12 Mar 2024 10:00:30", [30]),
+        ("soon", []),
+        ("NA", []),
+    ],
+)
+def test_iso_times_may_turn_into_another_spelling(write, monkeypatch, chunk_rows, last, seconds):
+    monkeypatch.setattr("sb3_uwsn.scenario.tables._CHUNK_ROWS", chunk_rows)
+    (track,) = tracks = read_tracks(write(plain(["2024-03-12 10:00", "2024-03-12 10:00:10", last], [0, 20, 60])))
+    assert track.times.tolist() == [0, 10, *seconds]
+    assert tracks.dropped == ({} if seconds else {"without a time": 1})
+
+
+def test_where_and_messages_see_iso_times_as_written(write):
+    path = write(plain(["2024-03-12T10:00", "2024-03-12T10:01", "2024-03-12T10:02"], [0, 90, 180]))
+    (track,) = read_tracks(path, where={"time": ["2024-03-12T10:00", "2024-03-12T10:02"]})
+    assert track.times.tolist() == [0, 120]
+    with pytest.raises(ScenarioError, match="line 2, column 'time': '2024-03-12T10:00' is not a number"):
+        read_tracks(path, columns={"time": "time", "x": "time"})
+
+
+def test_batches_do_not_change_the_tracks(write, monkeypatch):
+    times = np.arange(0, 2400, 10)
+    lats = 50 + 5e-5 * (np.minimum(times, 600) + np.maximum(times - 1800, 0)) + 0.1 * (times == 300)
+    path = write(ais(fixes=[(START + timedelta(0, int(t)), 7, lat, -1.1) for t, lat in zip(times, lats, strict=True)]))
+    whole = read_tracks(path)
+    for name in ("tables._CHUNK_ROWS", "positions._BATCH", "cleaning._BATCH"):
+        monkeypatch.setattr(f"sb3_uwsn.scenario.{name}", 17)
+    parts = read_tracks(path)
+    assert (len(parts), list(parts.dropped), parts.dropped) == (2, ["wild", "moored"], whole.dropped)
+    for one, other in zip(whole, parts, strict=True):
+        np.testing.assert_allclose(one.positions, other.positions, atol=1e-6)
