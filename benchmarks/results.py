@@ -91,7 +91,8 @@ def real(data):
         model = train(gym.make(TRACK, scenario=scenario))
         results = compare({"d3qn": model, "greedy": "greedy", "random": "random"}, scenario, 1000, SEED)
         against_dp(results)
-        print("vessels held out:", results.episodes.vessel.nunique())
+        if scenario.tracks:
+            print("vessels held out:", results.episodes.vessel.nunique())
 
 
 def transfer(data):

@@ -52,8 +52,9 @@ class Simulator:
 
     def __init__(self, scenario: Scenario, scale: Scale, n_copies: int = 1, n_threads: int | None = None) -> None:
         self.scenario, self.site, self.n_copies = scenario, load_site(scenario), n_copies
-        if not 1 <= n_copies <= MAX_NODES_IN_ALL // self.site.n_nodes:
-            raise ScenarioError(f"n_envs: expected 1 to {MAX_NODES_IN_ALL // self.site.n_nodes:,}, got {n_copies}")
+        most = MAX_NODES_IN_ALL // self.site.n_nodes
+        if not (isinstance(n_copies, int | np.integer) and 1 <= n_copies <= most):
+            raise ScenarioError(f"n_envs: expected a whole number from 1 to {most:,}, got {n_copies!r}")
         self.observer = Observer(scenario, scale)
         model = build_model(scenario, self.site)
         self.networks = memory.allocate(model, n_copies, self.site.n_nodes, scenario.n_candidates)

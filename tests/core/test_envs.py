@@ -198,3 +198,9 @@ def test_the_batched_env_answers_for_each_copy():
 def test_the_vector_env_takes_a_numpy_seed():
     env = gym.make_vec("UWSNTrack-v0", 2)
     assert np.array_equal(env.reset(seed=np.int64(3))[0], env.reset(seed=[3, 4])[0])
+
+
+@pytest.mark.parametrize("n_envs", [0, 2.0, "2", 10**7])
+def test_a_wrong_number_of_copies_is_refused(n_envs):
+    with pytest.raises(ValueError, match="n_envs: expected a whole number"):
+        make_batched_env("UWSNTrack-v0", n_envs)
