@@ -3,4 +3,4 @@
 seeds: 3
 episodes: 1000
 schedulers: [dp]
-algorithms: [d3qn_per, dqn, qrdqn, maskable_ppo]
+algorithms: [dqn, qrdqn, maskable_ppo]
