@@ -58,8 +58,8 @@ def training(curves: pd.DataFrame, dp_return: float) -> Figure:
     axes = figure.subplots()
     axes.plot(returns.iloc[:, 0], color="0.75", linewidth=0.8, label="Each episode of the first seed")
     smooth = returns.mean(axis=1).rolling(WINDOW, center=True, min_periods=1).mean()
-    axes.plot(smooth, **STYLES["printed"] | {"label": f"Mean over the seeds and {WINDOW} episodes"})
-    axes.axhline(dp_return, **STYLES["dp"] | {"label": "DP's mean"})
+    axes.plot(smooth, color=STYLES["printed"]["color"], label=f"Mean over the seeds and {WINDOW} episodes")
+    axes.axhline(dp_return, color="black", linestyle="--", label="DP's mean")
     axes.set(xlabel="Training episode", ylabel="Return, eq. (10)")
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure

@@ -79,6 +79,7 @@ def train(
         seconds = time.process_time() - start
     finally:
         th.set_num_threads(n_threads)
+    vars(model).pop("replay_buffer", None)  # else it lingers, in a cycle of references, while later cells run
     used = getattr(model, "hyperparameters", hyperparameters)
     return model, {"steps": model.num_timesteps, "seconds": seconds, "hyperparameters": used, "curve": curve.points()}
 

@@ -1,6 +1,5 @@
 """Running one cell, wherever that happens."""
 
-import gc
 import math
 import platform
 import sys
@@ -34,9 +33,6 @@ def run_cell(cell: Cell, folder: Path) -> Outcome:
         users = {here[name]: path for name, path in cell.inputs.items()}
         message = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
         return Failure(with_paths(message, users), with_paths(traceback.format_exc(), users))
-    finally:
-        if cell.trains:
-            gc.collect()  # a model and its callback refer to each other, which would keep its replay buffer alive
 
 
 def _run(settings: dict[str, Any], as_given: dict[str, Any], scratch: Path) -> Finished:
