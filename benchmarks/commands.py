@@ -22,7 +22,7 @@ JOBS = {
     "compare, episodes, large": (COMPARE, "compare(names, n_episodes={n}).table", 3000),
     "compare, steps a pass": (
         COMPARE,
-        "compare(names, n_episodes=100, n_steps={n}, target=dict(speed=0.1)).table",
+        "compare(names, n_episodes=100, n_steps={n}, target=dict(speed=0.1, process_noise=0)).table",
         300,
     ),
     "gym.make, steps": (STEP_ONCE, "[0 for _ in range({n}) if env.step(0)[2] and not env.reset()]", 100_000),
