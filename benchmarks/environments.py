@@ -32,18 +32,24 @@ def single(env_id, **settings):
     return step
 
 
+def episodes_of(env, actions):
+    def run():  # one episode, with its reset
+        for _ in range(30):
+            env.step(next(actions))
+
+    return run
+
+
 def batched(env_id, n_envs, **settings):
     env = sb3_uwsn.make_batched_env(env_id, n_envs, seed=0, **settings)
     env.reset()
-    actions = actions_of(env.action_space, (n_envs,))
-    return lambda: [env.step(next(actions)) for _ in range(30)]  # one episode, with its reset
+    return episodes_of(env, actions_of(env.action_space, (n_envs,)))
 
 
 def vector(env_id, n_envs, **settings):
     env = gym.make_vec(env_id, n_envs, **settings)
     env.reset(seed=0)
-    actions = actions_of(env.single_action_space, (n_envs,))
-    return lambda: [env.step(next(actions)) for _ in range(30)]
+    return episodes_of(env, actions_of(env.single_action_space, (n_envs,)))
 
 
 def step_costs():

@@ -18,7 +18,7 @@ def results_of(energies, vessels=-1, n_passes=1, lost=False):
         passes = np.zeros(len(energy), PASS)
         passes["episode"], passes["number"] = np.divmod(np.arange(len(energy)), n_passes)
         passes["energy"], passes["vessel"], passes["lost"] = energy, vessels, lost
-        passes["steps"], passes["complete"], passes["squared_error"] = 30, True, 1.0
+        passes["steps"], passes["members"], passes["complete"], passes["squared_error"] = 30, 90, True, 1.0
         runs[name] = Run(passes, np.zeros(30, STEP), np.zeros(64), np.zeros(1), np.ones(3), np.zeros((1, 3), int))
     return Results(Scenario(n_passes=n_passes), range(len(energy) // n_passes), next(iter(runs)), runs)
 
