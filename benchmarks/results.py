@@ -189,25 +189,20 @@ def idling(_):
 
 def faults(_):
     """What is owed to the scheduler, and what to the filter."""
-    schedulers = {"dp": "dp", "health": "health", "pretrained": "pretrained"}
-    prices = [0.02, 0.04, 0.06, 0.09, 0.135, 0.2]
-    sweep = {"health": prices, "dp": [0.2, 0.3, 0.4, 0.5, 0.8]}
-    calibrating = compare(schedulers, FAULTY, 300, SEED, sweep=sweep)
-    plain = compare(
-        schedulers | {"pretrained": train(gym.make(FAULTY, tracker="plain"))}, FAULTY, 300, SEED, tracker="plain"
-    )
-    rows = [
-        [name]
-        + [
-            f"{interval(r.summary.loc[name], 'rmse', '.2f')}; {r.summary.energy[name]:.2f} J"
-            for r in (plain, calibrating)
-        ]
-        for name in schedulers
-    ]
-    table(["RMSE, m; energy a pass", "plain", "calibrating"], rows)
-    for along in sweep:
-        print(f"RMSE against {along} at the same energy:", change(calibrating.matched("pretrained", along), "percent"))
-    print("NEES:", calibrating.summary.nees.round(2).to_dict())
+    sweep = {"health": [0.02, 0.04, 0.06, 0.09, 0.135, 0.2], "dp": [0.2, 0.3, 0.4, 0.5, 0.8]}
+    learners = {"plain": train(gym.make(FAULTY, tracker="plain")), "calibrating": "pretrained"}
+    cells = {"dp": [], "health": [], "learned": []}
+    for tracker, learner in learners.items():
+        results = compare(
+            {"dp": "dp", "health": "health", "learned": learner}, FAULTY, 300, SEED, tracker=tracker, sweep=sweep
+        )
+        for name, row in results.summary.iterrows():
+            cells[name].append(f"{interval(row, 'rmse', '.2f')}; {row.energy:.2f} J; NEES {row.nees:.1f}")
+        for name, along in (("learned", "health"), ("learned", "dp"), ("health", "dp")):
+            if results.reaches(name, along):
+                matched = change(results.matched(name, along), "percent")
+                print(f"{tracker}: {name}'s RMSE against {along}'s at the same energy: {matched}")
+    table(["RMSE, m; energy a pass", *learners], [[name, *row] for name, row in cells.items()])
 
 
 SECTIONS = (headline, field, real, transfer, many_actions, lifetime, free_number, idling, faults)
