@@ -50,6 +50,8 @@ markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 
+extra_css: [tables.css]
+
 hooks: [docs/hooks.py]
 
 plugins:
