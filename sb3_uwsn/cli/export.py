@@ -55,13 +55,10 @@ def export(
 def _resized(file: Path, policy: "D3QNPolicy", scenario: "Scenario") -> "D3QNPolicy":
     """The policy for a scenario's sizes, on the kind of observation that it was trained on."""
     from sb3_uwsn.d3qn_per import load_policy
-    from sb3_uwsn.envs.features import item_layout
-    from sb3_uwsn.envs.observation import Observer
+    from sb3_uwsn.envs.observation import Observer, observation_kind
     from sb3_uwsn.envs.task import Scale
-    from sb3_uwsn.subsets import ScoreLayout
 
-    kinds: dict[object, str] = {item_layout(d, kind == "health"): kind for d in (2, 3) for kind in ("nodes", "health")}
-    kind = (kinds | {ScoreLayout(): "paper"}).get(getattr(policy.action_space, "layout", None))
+    kind = observation_kind(getattr(policy.action_space, "layout", None))
     if kind is None:
         raise ValueError(
             f"{file} was not trained on this package's observations: leave out --env, --scenario and --set"

@@ -11,7 +11,7 @@ from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.network.objective import PAPER_WEIGHT, Objective, losses, scale_as_paper
 from sb3_uwsn.scenario.base import ScenarioError
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.subsets import AVAILABLE, MAX_ACTIONS, ScoreLayout, SubsetSpace, count_subsets
+from sb3_uwsn.subsets import AVAILABLE, MAX_ACTIONS, ItemLayout, ScoreLayout, SubsetSpace, count_subsets
 
 INVALID_SCORE = -1.0
 
@@ -25,6 +25,14 @@ def check_enumerable(scenario: Scenario) -> None:
             "scenario to compare() or make_scheduler(name, scenario).select(state) with ga, greedy, convex, nearest "
             "or random, which enumerate nothing"
         )
+
+
+def observation_kind(layout: ItemLayout | ScoreLayout | None) -> str | None:
+    """The ``observation`` setting that gives an action space this layout, if one does."""
+    kinds: dict[object, str] = {
+        features.item_layout(d, kind == "health"): kind for d in (2, 3) for kind in ("nodes", "health")
+    }
+    return "paper" if isinstance(layout, ScoreLayout) else kinds.get(layout)
 
 
 class Observer:
@@ -53,15 +61,17 @@ class Observer:
         size = int(self.action_space.n) + 1 if self.as_paper else self.n_features
         return spaces.Box(-features.LIMIT, features.LIMIT, (size,), np.float32)
 
-    def features(self, networks: Networks) -> np.ndarray:
-        """The candidates' features (batch, n_features)."""
+    def features(self, networks: Networks, at_hand: np.ndarray | None = None) -> np.ndarray:
+        """The candidates' features (batch, n_features): those ``at_hand``, if they are of this observer's kind."""
+        if at_hand is not None and at_hand.shape[1] == self.n_features:
+            return at_hand
         values = np.empty((len(networks.status), self.n_features), np.float32)
         features.write_all_features(self.task, networks, values)
         return values
 
     def observe(self, networks: Networks, values: np.ndarray | None = None) -> np.ndarray:
         """The observations of a batch of networks, from their features if those are at hand."""
-        values = self.features(networks) if values is None else values
+        values = self.features(networks, values)
         if not self.as_paper:
             return values
         space = self.action_space

@@ -1,6 +1,7 @@
 """The names and meanings of an exported policy's input columns."""
 
 from sb3_uwsn.envs import features as f
+from sb3_uwsn.envs.observation import observation_kind
 from sb3_uwsn.subsets import AVAILABLE, COST, GAIN, ItemLayout, SubsetSpace
 
 _FEATURES = {
@@ -38,7 +39,7 @@ def describe_columns(actions: object, n_columns: int) -> tuple[list[str], dict[s
         names = [f"score_{action}" for action in range(actions.n)] + ["elapsed"]
         meanings = {"score": "the action's psi, or -1 if it is invalid", "elapsed": "the share of the pass gone"}
         return (names, meanings) if len(names) == n_columns else describe_columns(None, n_columns)
-    if layout not in (f.item_layout(layout.dimensions, with_health) for with_health in (False, True)):
+    if observation_kind(layout) is None:
         return describe_columns(None, n_columns)
 
     packed = _PACKED[: layout.n_packed]

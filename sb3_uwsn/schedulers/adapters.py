@@ -95,8 +95,7 @@ class Predictor(Scheduler):
         self._memory = None
 
     def decide(self, networks: Networks, features: np.ndarray | None = None) -> np.ndarray:
-        fits = features is not None and features.shape[1] == self.observer.n_features
-        observations, status = self.observer.observe(networks, features if fits else None), networks.status
+        observations, status = self.observer.observe(networks, features), networks.status
         starts = (status["step"] == 0) & (status["pass_index"] == 0)
         offered = {"state": self._memory, "episode_start": starts, "deterministic": True}
         arguments = {key: value for key, value in offered.items() if self._takes_any or key in self._arguments}

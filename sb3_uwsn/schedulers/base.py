@@ -72,9 +72,7 @@ class Scheduler:
 
     def decide(self, networks: Networks, features: np.ndarray | None = None) -> np.ndarray:
         """The rule, on a batch of networks. ``features`` saves working them out again."""
-        if features is None or features.shape[1] != self.observer.n_features:
-            features = self.observer.features(networks)
-        return self.choose(features)
+        return self.choose(self.observer.features(networks, features))
 
     def reset(self, seeds: np.ndarray) -> None:
         """Prepare for a batch of new episodes with these seeds. A scheduler that draws at random reseeds itself."""
