@@ -17,7 +17,7 @@ from deap import algorithms, base, creator, tools
 from sb3_uwsn import Scenario, make_batched_env, make_scheduler
 from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.simulator import Simulator
-from sb3_uwsn.network.objective import losses
+from sb3_uwsn.planning.objective import losses
 
 SMALL, LARGE = Scenario(), Scenario(n_nodes=600, n_candidates=100, cluster_size=8)
 BATCH = 256

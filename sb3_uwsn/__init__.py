@@ -12,10 +12,10 @@ import gymnasium
 if TYPE_CHECKING:
     from sb3_uwsn.d3qn_per import D3QNPER, PrioritizedReplayBuffer
     from sb3_uwsn.envs.batched import make_batched_env
+    from sb3_uwsn.errors import InputError, ScenarioError
     from sb3_uwsn.evaluation import compare
     from sb3_uwsn.live import OnlineTracker
     from sb3_uwsn.network.state import NetworkState
-    from sb3_uwsn.scenario.base import ScenarioError
     from sb3_uwsn.scenario.bearings import read_bearings
     from sb3_uwsn.scenario.layouts import read_layout
     from sb3_uwsn.scenario.settings import Scenario
@@ -26,6 +26,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "D3QNPER",
+    "InputError",
     "NetworkState",
     "OnlineTracker",
     "PrioritizedReplayBuffer",
@@ -42,11 +43,12 @@ __all__ = [
 
 _HOMES = {
     "D3QNPER": "d3qn_per",
+    "InputError": "errors",
     "NetworkState": "network.state",
     "OnlineTracker": "live",
     "PrioritizedReplayBuffer": "d3qn_per",
     "Scenario": "scenario.settings",
-    "ScenarioError": "scenario.base",
+    "ScenarioError": "errors",
     "Scheduler": "schedulers",
     "compare": "evaluation",
     "make_batched_env": "envs.batched",

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from gymnasium import spaces
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.jit import kernel
 
 MAX_ACTIONS = 100_000
@@ -96,10 +97,10 @@ class SubsetSpace(spaces.Discrete):
         self.n_items, self.layout = n_items, layout
         self.min_size, self.max_size = (size, size) if isinstance(size, int) else size
         if not (0 <= self.min_size <= self.max_size <= n_items and self.max_size > 0):
-            raise ValueError(f"cannot choose {size} of {n_items} items")
+            raise InputError(f"cannot choose {size} of {n_items} items")
         n_actions = count_subsets(n_items, self.min_size, self.max_size)
         if n_actions > MAX_ACTIONS:
-            raise ValueError(f"{size} of {n_items} makes {n_actions:,} actions, past the limit of {MAX_ACTIONS:,}")
+            raise InputError(f"{size} of {n_items} makes {n_actions:,} actions, past the limit of {MAX_ACTIONS:,}")
         super().__init__(n_actions)
 
     @property
@@ -120,7 +121,7 @@ class SubsetSpace(spaces.Discrete):
     def decode(self, action: Any) -> tuple[int, ...]:
         """The items of an action, in rising order."""
         if not 0 <= action < self.n:
-            raise ValueError(f"action {action} is outside 0..{self.n - 1}")
+            raise InputError(f"action {action} is outside 0..{self.n - 1}")
         return tuple(item for item in self.table[action].tolist() if item != NO_ITEM)
 
     def encode(self, items: Iterable[int]) -> int:
@@ -129,7 +130,7 @@ class SubsetSpace(spaces.Discrete):
         chosen = sorted(set(given) & set(range(self.n_items)))
         if len(chosen) != len(given) or not self.min_size <= len(chosen) <= self.max_size:
             sizes = " to ".join(map(str, sorted({self.min_size, self.max_size})))
-            raise ValueError(f"expected {sizes} different items in 0..{self.n_items - 1}, got {given}")
+            raise InputError(f"expected {sizes} different items in 0..{self.n_items - 1}, got {given}")
         return int(self.encode_rows(np.array([chosen], np.int64))[0])
 
     def encode_rows(self, rows: np.ndarray) -> np.ndarray:

@@ -18,10 +18,12 @@ FILES = {
     if file != PACKAGE / "__init__.py"
 }
 LAYERS = [
+    {"errors"},
     {"jit", "files", "extras"},
+    {"readers"},
     {"subsets", "physics", "scenario"},
     {"d3qn_per", "network"},
-    {"world"},
+    {"world", "planning"},
     {"envs"},
     {"schedulers"},
     {"evaluation"},
@@ -84,7 +86,7 @@ def test_modules_load_without_cycles():
 
 
 def test_the_algorithm_knows_nothing_of_the_sea():
-    assert {part(other) for other in reached_from("d3qn_per")} == {"d3qn_per", "subsets", "jit", "files"}
+    assert {part(other) for other in reached_from("d3qn_per")} == {"d3qn_per", "subsets", "jit", "files", "errors"}
 
 
 def test_only_the_simulator_imports_the_world():

@@ -9,6 +9,7 @@ import typer
 
 from sb3_uwsn.cli.options import Changes, EnvId, Overwrite, ScenarioFile, load_scenario
 from sb3_uwsn.cli.output import Out, PassesPerDay, remove_results, results_folder, write_results, write_scenario
+from sb3_uwsn.errors import InputError
 
 Format = StrEnum("Format", ["pdf", "svg", "png"])
 Swept = StrEnum("Swept", ["quick", "all", "none"])
@@ -48,7 +49,7 @@ def compare(
     checked_passes_per_day(chosen, passes_per_day)
     reward_fn = None if reward is None else import_object(reward)
     if not (reward_fn is None or callable(reward_fn)):
-        raise ValueError(f"--reward: {reward} should be a function of (state, outcome)")
+        raise InputError(f"--reward: {reward} should be a function of (state, outcome)")
     extras = {"results.tex": latex, "figures": figures, "episode.gif": animation}
     with results_folder(out, "compare", overwrite, *(name for name, wanted in extras.items() if wanted)) as folder:
         sweep: bool | str = {"quick": "quick", "all": True, "none": False}[frontier]  # type: ignore[assignment]
@@ -72,6 +73,6 @@ def _by_label(schedulers: list[str]) -> dict[str, str]:
         match = None if Path(text).exists() else _LABELLED.fullmatch(text)
         label, scheduler = match.groups() if match else (text, text)
         if label in named:
-            raise ValueError(f"{label} is given twice")
+            raise InputError(f"{label} is given twice")
         named[label] = scheduler
     return named

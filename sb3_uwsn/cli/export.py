@@ -8,6 +8,7 @@ import typer
 
 from sb3_uwsn.cli.options import Changes, Overwrite, ScenarioFile, load_scenario
 from sb3_uwsn.cli.output import make_writable
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.extras import require
 
 if TYPE_CHECKING:
@@ -28,10 +29,10 @@ def export(
     """Write a policy as ONNX, with its mask and a description of its inputs. No pickled code runs."""
     require("onnx", "onnx", "onnxscript")
     if out.suffix.lower() != ".onnx":
-        raise ValueError(f"--out: expected a file that ends in .onnx, got {out}")
+        raise InputError(f"--out: expected a file that ends in .onnx, got {out}")
     described = out.with_suffix(".json")
     if not overwrite and (earlier := [path for path in (out, described) if path.exists()]):
-        raise ValueError(f"{earlier[0]} exists: choose another --out, or add --overwrite")
+        raise InputError(f"{earlier[0]} exists: choose another --out, or add --overwrite")
 
     from sb3_uwsn.d3qn_per import load_policy
     from sb3_uwsn.files import atomic_write
@@ -60,7 +61,7 @@ def _resized(file: Path, policy: "D3QNPolicy", scenario: "Scenario") -> "D3QNPol
 
     kind = observation_kind(getattr(policy.action_space, "layout", None))
     if kind is None:
-        raise ValueError(
+        raise InputError(
             f"{file} was not trained on this package's observations: leave out --env, --scenario and --set"
         )
     if kind != scenario.observation:

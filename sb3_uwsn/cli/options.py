@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from sb3_uwsn.errors import InputError
+
 if TYPE_CHECKING:
     from sb3_uwsn.scenario.settings import Scenario
 
@@ -34,9 +36,9 @@ def parse_changes(changes: list[str] | None) -> dict[str, Any]:
         except yaml.YAMLError:
             equals = ""
         if not (equals and all(keys)):
-            raise ValueError(f"--set {change}: expected KEY=VALUE, as in sensor.range=500 or target.speed=[2,4]")
+            raise InputError(f"--set {change}: expected KEY=VALUE, as in sensor.range=500 or target.speed=[2,4]")
         if keys[0] in ("scenario", "env_id", "path"):
-            raise ValueError(f"--set {change}: {keys[0]} is no setting; see --help for the option that names it")
+            raise InputError(f"--set {change}: {keys[0]} is no setting; see --help for the option that names it")
         for key in reversed(keys):
             value = {key: value}
         settings = merge(settings, value)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sb3_uwsn.errors import InputError
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -32,9 +34,9 @@ def results_folder(out: Path | None, command: str, overwrite: bool, *further: st
     if out is None:
         out = _new_folder(command)
     elif not is_new and not out.is_dir():
-        raise ValueError(f"--out: {out} is a file, not a folder")
+        raise InputError(f"--out: {out} is a file, not a folder")
     elif not overwrite and (earlier := [name for name in names if (out / name).exists()]):
-        raise ValueError(f"{out} already holds {earlier[0]}: choose another --out, or add --overwrite")
+        raise InputError(f"{out} already holds {earlier[0]}: choose another --out, or add --overwrite")
     make_writable(out)
     try:
         yield out
@@ -50,7 +52,7 @@ def make_writable(folder: Path) -> None:
             folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise ValueError(f"cannot write to {folder}: {error.strerror}") from None
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
 
 
 def _new_folder(command: str) -> Path:

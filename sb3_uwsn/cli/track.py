@@ -7,6 +7,7 @@ import typer
 
 from sb3_uwsn.cli.options import Changes, Overwrite, ScenarioFile, parse_changes
 from sb3_uwsn.cli.output import Out, results_folder, write_scenario
+from sb3_uwsn.errors import InputError
 
 _SCHEDULER = "A name (greedy, greedy:price=0.1), a model file, a run folder, or an import path (my_rules.py:loudest)."
 _OF_LOG = "A setting of the log, as in unit=radians or columns.node=station."
@@ -41,13 +42,13 @@ def track(
     settings = parse_changes(changes)
     chosen = resolve(scenario=scenario, **(merge(settings, {"layout": {"path": layout}}) if layout else settings))
     if not isinstance(chosen.layout, LayoutFile):
-        raise ValueError("say where the nodes are: give --layout FILE, or a scenario that names a layout file")
+        raise InputError("say where the nodes are: give --layout FILE, or a scenario that names a layout file")
     if truth_set and truth is None:
-        raise ValueError("--truth-set is for the file that --truth names")
+        raise InputError("--truth-set is for the file that --truth names")
     with results_folder(out, "track", overwrite, "track.csv", "track.geojson") as folder:
         inputs = {path.resolve() for path in (log, levels, truth, chosen.layout.path) if path}
         if (folder / "track.csv").resolve() in inputs:
-            raise ValueError(f"{folder / 'track.csv'} is one of the inputs: choose another --out")
+            raise InputError(f"{folder / 'track.csv'} is one of the inputs: choose another --out")
         origin = load_site(chosen.replace(tracks=None)).origin
         bearings = read_bearings(log, **{"levels_path": levels} | parse_changes(log_set))
         pieces = (

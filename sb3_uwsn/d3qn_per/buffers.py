@@ -13,6 +13,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_uwsn.d3qn_per.sum_tree import SumTree
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.jit import kernel
 
 FORMAT_VERSION = 1
@@ -81,7 +82,7 @@ def _require_finite(name: str, values: Any) -> None:
             _require_finite(f"{name} {key!r}", part)
     elif values.dtype.kind == "f" and np.count_nonzero(finite := np.isfinite(values)) < values.size:
         first = tuple(np.argwhere(~np.atleast_1d(finite))[0].tolist())
-        raise ValueError(
+        raise InputError(
             f"The environment gave a non-finite {name}: {np.atleast_1d(values)[first]} at index {first}, where the "
             "first number is the environment's. It was not stored."
         )
@@ -115,9 +116,9 @@ class UniformReplayBuffer(ReplayBuffer):
         gamma: float = 0.99,
     ) -> None:
         if n_steps < 1:
-            raise ValueError(f"n_steps must be 1 or more, not {n_steps}.")
+            raise InputError(f"n_steps must be 1 or more, not {n_steps}.")
         if optimize_memory_usage and isinstance(observation_space, spaces.Dict):
-            raise ValueError("optimize_memory_usage does not support Dict observations, as in SB3.")
+            raise InputError("optimize_memory_usage does not support Dict observations, as in SB3.")
         self._storage_class = DictReplayBuffer if isinstance(observation_space, spaces.Dict) else ReplayBuffer
         allocate: Any = self._storage_class.__init__
         allocate(
@@ -138,7 +139,7 @@ class UniformReplayBuffer(ReplayBuffer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format_version"] > FORMAT_VERSION:
-            raise ValueError(
+            raise InputError(
                 f"This replay buffer has format version {state['format_version']}, and this version of sb3_uwsn "
                 f"reads up to {FORMAT_VERSION}. Upgrade sb3_uwsn."
             )
@@ -187,7 +188,7 @@ class UniformReplayBuffer(ReplayBuffer):
         :param env: Normalizes the observations and rewards, if given
         """
         if self.size() == 0:
-            raise ValueError("The replay buffer is empty: add transitions before sampling.")
+            raise InputError("The replay buffer is empty: add transitions before sampling.")
         return self._gather(*self._draw(batch_size), env)
 
     def _draw(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -252,9 +253,9 @@ def _priorities_from_errors(
     largest = 0.0
     for i in range(len(slots)):
         if not 0 <= slots[i] < len(current):
-            raise ValueError("An index is outside the replay buffer: pass the indices of a sampled batch.")
+            raise InputError("An index is outside the replay buffer: pass the indices of a sampled batch.")
         if not np.isfinite(errors[i]):
-            raise ValueError("A TD error is not finite: the Q-values diverged. Lower the learning rate or the rewards.")
+            raise InputError("A TD error is not finite: the Q-values diverged. Lower the learning rate or the rewards.")
         priorities[i] = (abs(errors[i]) + epsilon) ** alpha if current[slots[i]] > 0 else 0.0
         largest = max(largest, priorities[i])
     return priorities, largest
@@ -276,7 +277,7 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
 
     def __init__(self, *args: Any, alpha: float = 0.6, beta: float = 0.4, epsilon: float = 1e-6, **kwargs: Any) -> None:
         if not (0 <= alpha <= 1 and 0 <= beta <= 1 and 0 < epsilon < np.inf):
-            raise ValueError(
+            raise InputError(
                 f"Prioritized replay needs alpha and beta from 0 to 1 and a positive epsilon, not {alpha=}, {beta=}, "
                 f"{epsilon=}."
             )
@@ -305,7 +306,7 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
 
     def _draw(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
         if self.tree.total == 0:
-            raise ValueError("The replay buffer holds no usable transition: none has a valid next action.")
+            raise InputError("The replay buffer holds no usable transition: none has a valid next action.")
         # One draw from each of batch_size equal parts of the total priority.
         slots = self.tree.find((np.arange(batch_size) + np.random.random(batch_size)) / batch_size)
         priorities = self.tree.priorities.take(slots)
@@ -321,7 +322,7 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
             td_errors = td_errors.numpy(force=True)
         slots, errors = np.asarray(indices, np.int64).ravel(), np.asarray(td_errors, np.float64).ravel()
         if len(slots) != len(errors):
-            raise ValueError(f"Got {len(errors)} TD errors for {len(slots)} indices.")
+            raise InputError(f"Got {len(errors)} TD errors for {len(slots)} indices.")
         priorities, largest = _priorities_from_errors(self.tree.priorities, slots, errors, self.alpha, self.epsilon)
         self.tree.assign(slots, priorities)
         self.max_priority = max(self.max_priority, largest)

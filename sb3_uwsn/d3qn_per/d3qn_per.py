@@ -32,6 +32,7 @@ from sb3_uwsn.d3qn_per.storage import (
     read_description,
     write_archive,
 )
+from sb3_uwsn.errors import InputError
 
 LOSSES = {"huber": F.smooth_l1_loss, "mse": F.mse_loss}
 _STOCK_POLICIES = {dqn.MlpPolicy: MlpPolicy, dqn.CnnPolicy: CnnPolicy, dqn.MultiInputPolicy: MultiInputPolicy}
@@ -109,9 +110,9 @@ class D3QNPER(DQN):
             _init_setup_model=False,
         )
         if not issubclass(self.policy_class, D3QNPolicy):
-            raise ValueError(f"{self.policy_class.__name__} must derive from sb3_uwsn.d3qn_per.D3QNPolicy.")
+            raise InputError(f"{self.policy_class.__name__} must derive from sb3_uwsn.d3qn_per.D3QNPolicy.")
         if values["loss"] not in LOSSES:
-            raise ValueError(f"loss must be one of {list(LOSSES)}, not {values['loss']!r}.")
+            raise InputError(f"loss must be one of {list(LOSSES)}, not {values['loss']!r}.")
         self.dueling: bool = values["dueling"]
         self.double_q: bool = values["double_q"]
         self.prioritized = checks.uses_priorities(values["prioritized"], self.replay_buffer_class)
@@ -154,7 +155,7 @@ class D3QNPER(DQN):
         checks.check_training(self, self._reads_masks)
         self.metadata = env_attribute(self.env, "model_metadata")
         if not is_json_serializable(self.metadata):
-            raise ValueError("The environment's model_metadata must hold only what JSON can store.")
+            raise InputError("The environment's model_metadata must hold only what JSON can store.")
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
@@ -178,7 +179,7 @@ class D3QNPER(DQN):
         self, total_timesteps: int, callback: MaybeCallback = None, reset_num_timesteps: bool = True, *args: Any
     ) -> tuple[int, BaseCallback]:
         if self.env is None:
-            raise ValueError("This model has no environment to learn from. Use load(path, env=...) or set_env().")
+            raise InputError("This model has no environment to learn from. Use load(path, env=...) or set_env().")
         self._inspect_env()
         self._last_masks = None
         if isinstance(self.replay_buffer, UniformReplayBuffer) and (reset_num_timesteps or self._last_obs is None):
@@ -303,7 +304,7 @@ class D3QNPER(DQN):
     def load(cls, path: PathOrFile, env: GymEnv | str | None = None, *args: Any, **kwargs: Any) -> Self:
         """As SB3's ``load``, and ``env`` may be an id. It runs pickled code: use ``load_policy`` on others' files."""
         if "hyperparameters" not in read_description(path):
-            raise ValueError(f"{path} holds only a policy. Open it with load_policy.")
+            raise InputError(f"{path} holds only a policy. Open it with load_policy.")
         return super().load(archive_path(path), env, *args, **kwargs)  # type: ignore[arg-type]
 
     def save_replay_buffer(self, path: PathOrFile) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 from stable_baselines3 import DQN
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_uwsn.errors import InputError
+
 _NOT_TUNED = {"policy", "env", "stats_window_size", "tensorboard_log", "verbose", "seed", "device", "_init_setup_model"}
 
 DQN_DEFAULTS = {
@@ -37,7 +39,7 @@ def resolve(arguments: dict[str, Any], env: VecEnv | None) -> dict[str, Any]:
     explicit = {name: arguments[name] for name in DEFAULTS if arguments[name] is not None}
     recommended = env_attribute(env, "recommended_hyperparameters") or {}
     if unknown := sorted(set(recommended) - set(DEFAULTS)):
-        raise ValueError(f"The environment recommends {unknown}, which are not hyperparameters of D3QNPER.")
+        raise InputError(f"The environment recommends {unknown}, which are not hyperparameters of D3QNPER.")
     values = DEFAULTS | recommended | explicit
     for name in ("policy_kwargs", "replay_buffer_kwargs"):
         values[name] = {**(recommended.get(name) or {}), **explicit.get(name, {})}

@@ -7,6 +7,8 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_uwsn.errors import InputError
+
 MASK_METHOD = "action_masks"
 MASK_KEY = "action_mask"
 
@@ -31,7 +33,7 @@ def as_masks(masks: Any, n_observations: int, n_actions: int) -> np.ndarray:
     if valid.size == n_actions:
         return valid.reshape(1, n_actions).repeat(n_observations, axis=0)
     if valid.size != n_observations * n_actions or valid.shape[-1] != n_actions:
-        raise ValueError(f"Expected action masks of shape {(n_observations, n_actions)}, got {valid.shape}.")
+        raise InputError(f"Expected action masks of shape {(n_observations, n_actions)}, got {valid.shape}.")
     return valid.reshape(n_observations, n_actions)
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import torch as th
 from torch.optim.adam import adam
 
+from sb3_uwsn.errors import InputError
+
 _ADAM_OPTIONS = ("lr", "eps", "weight_decay", "decoupled_weight_decay", "amsgrad", "maximize", "capturable", "fused")
 
 
@@ -50,7 +52,7 @@ def descend(optimizer: th.optim.Optimizer, loss: th.Tensor, max_grad_norm: float
     gradient = th.cat([grad.ravel() for parameter in parameters if (grad := parameter.grad) is not None])
     norm = math.sqrt(gradient.dot(gradient).item())
     if not math.isfinite(norm):
-        raise ValueError(
+        raise InputError(
             "The gradient is not finite, so training stopped before the weights changed. Check the rewards and "
             "observations, or lower the learning rate."
         )

@@ -15,6 +15,7 @@ from sb3_uwsn.d3qn_per.dueling import DuelingQNetwork, best_actions
 from sb3_uwsn.d3qn_per.masks import as_masks
 from sb3_uwsn.d3qn_per.optimizer import FusedAdam
 from sb3_uwsn.d3qn_per.subset_network import SubsetMask, SubsetQNetwork
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.subsets import ItemLayout, SubsetSpace
 
 # Parts that a stored description can name. None of them behaves differently in training and in evaluation.
@@ -33,7 +34,7 @@ def _check_layout(actions: SubsetSpace, observations: spaces.Space) -> None:
     else:
         fits = layout is None or (len(shape) == 1 and shape[0] >= int(actions.n))
     if not fits:
-        raise ValueError(
+        raise InputError(
             f"Observations of shape {observations.shape} do not have the layout from which the action space reads "
             "its valid actions. Remove any wrapper that reshapes or stacks them."
         )
@@ -141,7 +142,7 @@ class D3QNPolicy(DQNPolicy):
         :param exploration_rate: Each observation's own chance of a random valid action
         """
         if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
-            raise ValueError("predict() got the (observation, info) pair of Gymnasium's reset(). Pass the observation.")
+            raise InputError("predict() got the (observation, info) pair of Gymnasium's reset(). Pass the observation.")
         self.set_training_mode(False)
         obs, batched = self.obs_to_tensor(observation)
         some_obs = next(iter(obs.values())) if isinstance(obs, dict) else obs
@@ -156,7 +157,7 @@ class D3QNPolicy(DQNPolicy):
                 given = th.from_numpy(as_masks(action_masks, n_rows, n_actions)).to(some_obs.device)
                 valid = self.valid_actions(obs, given)
                 if valid is not None and not valid.numpy(force=True).any(axis=1).all():
-                    raise ValueError("An action mask allows no action. Allow one, or end the episode there.")
+                    raise InputError("An action mask allows no action. Allow one, or end the episode there.")
             rate = 0.0 if deterministic else exploration_rate
             explorers = (np.random.random(n_rows) < rate).nonzero()[0] if rate else ()
             if len(explorers) < n_rows:

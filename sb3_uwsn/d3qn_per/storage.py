@@ -17,6 +17,7 @@ from stable_baselines3.common.save_util import is_json_serializable, open_path
 from stable_baselines3.common.utils import ConstantSchedule, get_device
 
 from sb3_uwsn.d3qn_per.policies import ACTIVATIONS, EXTRACTORS, CnnPolicy, D3QNPolicy, MultiInputPolicy
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.subsets import SubsetSpace
 
@@ -53,7 +54,7 @@ def _space_to_json(space: spaces.Space) -> dict[str, Any]:
         case spaces.Box():
             low, high = _bounds_to_json(space.low), _bounds_to_json(space.high)
             return {"type": "Box", "shape": space.shape, "dtype": str(space.dtype), "low": low, "high": high}
-    raise ValueError(f"SB3 does not support the space {space}.")
+    raise InputError(f"SB3 does not support the space {space}.")
 
 
 def _space_from_json(stored: dict[str, Any]) -> spaces.Space:
@@ -75,7 +76,7 @@ def _space_from_json(stored: dict[str, Any]) -> spaces.Space:
                 np.full(stored["shape"], np.array(stored[end]).astype(parsed), dtype) for end in ("low", "high")
             )
             return spaces.Box(low, high, dtype=dtype)
-    raise ValueError(f"unknown space {stored['type']!r}")
+    raise InputError(f"unknown space {stored['type']!r}")
 
 
 def _custom_part(policy: D3QNPolicy) -> str | None:
@@ -137,7 +138,7 @@ def save_policy(policy: D3QNPolicy, path: PathOrFile, metadata: dict[str, Any] |
     :param metadata: A JSON-able dict to keep in the description, such as ``model.metadata``
     """
     if custom := _custom_part(policy):
-        raise ValueError(f"A policy with the custom {custom} cannot be described. Use D3QNPER.save.")
+        raise InputError(f"A policy with the custom {custom} cannot be described. Use D3QNPER.save.")
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as contents, contents.open(WEIGHTS_FILE, "w", force_zip64=True) as file:
         th.save(policy.q_net.state_dict(prefix=_ONLINE), file)
@@ -160,7 +161,7 @@ def _open_member(path: PathOrFile, name: str) -> Iterator[io.BytesIO]:
         with zipfile.ZipFile(file) as contents:
             yield io.BytesIO(contents.read(name))
     except _SIGNS_OF_DAMAGE as error:
-        raise ValueError(f"{path} is damaged, or was not saved by D3QNPER.") from error
+        raise InputError(f"{path} is damaged, or was not saved by D3QNPER.") from error
     finally:
         if file is not path:
             file.close()
@@ -172,7 +173,7 @@ def read_description(path: PathOrFile) -> dict[str, Any]:
         description = json.load(file)
         is_newer = description["format_version"] > FORMAT_VERSION
     if is_newer:
-        raise ValueError(
+        raise InputError(
             f"{path} has format version {description['format_version']}, and this version of sb3_uwsn reads up to "
             f"{FORMAT_VERSION}. Upgrade sb3_uwsn."
         )
@@ -194,7 +195,7 @@ def load_policy(
     """
     description = read_description(path)
     if "custom_part" in description:
-        raise ValueError(
+        raise InputError(
             f"{path} has the custom {description['custom_part']}, which needs pickled code. If you trust the file, "
             "use D3QNPER.load."
         )
@@ -214,7 +215,7 @@ def load_policy(
         policy.q_net.load_state_dict(weights)
         policy.q_net_target.load_state_dict(weights)
     except (RuntimeError, AssertionError, AttributeError, TypeError) as error:
-        raise ValueError(
+        raise InputError(
             f"The weights in {path} do not fit observations of shape {observation_space.shape} and the action space "
             f"{action_space}."
         ) from error

@@ -6,6 +6,7 @@ import torch as th
 from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.subsets import AVAILABLE, COST, GAIN, ItemLayout, SubsetSpace, valid_subsets
 
 _PACE_OF_WEIGHTS, _PACE_OF_CONTEXT, _PACE_OF_ITEMS = 3.0, 0.3, 0.05
@@ -71,7 +72,7 @@ class SubsetQNetwork(nn.Module):
     def __init__(self, space: SubsetSpace, net_arch: list[int], activation_fn: type[nn.Module], dueling: bool) -> None:
         super().__init__()
         if not isinstance(space.layout, ItemLayout):
-            raise ValueError("shared weights need an action space with an ItemLayout")
+            raise InputError("shared weights need an action space with an ItemLayout")
         self.layout, self.dueling = space.layout, dueling
         self.register_buffer("incidence", th.tensor(space.incidence), persistent=False)
 

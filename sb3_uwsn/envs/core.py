@@ -12,6 +12,7 @@ from sb3_uwsn.envs.rewards import RewardFunction, rewarded_step
 from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.simulator import Simulator, Step
 from sb3_uwsn.envs.stepping import OUTCOME
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.presets import DEFAULT_ID, ScenarioLike, resolve
 from sb3_uwsn.subsets import SubsetSpace
 
@@ -39,7 +40,7 @@ class EnvCore:
         **settings: Any,
     ) -> None:
         if render_mode not in (None, *METADATA["render_modes"]):
-            raise ValueError(f"render_mode should be 'rgb_array', 'human' or None, got {render_mode!r}")
+            raise InputError(f"render_mode should be 'rgb_array', 'human' or None, got {render_mode!r}")
         self.env_id, self.render_mode, self.reward_fn = env_id, render_mode, reward_fn
         resolved = resolve(env_id, scenario, **settings)
         self.scenario = resolved.replace(tracker=resolved.tracker)  # named, so that a live tracker keeps it
@@ -65,7 +66,7 @@ class EnvCore:
         whole = indices.dtype.kind in "iu" and len(listed) == self.simulator.n_copies
         if not (whole and min(listed) >= 0 and max(listed) < len(self._table)):
             wanted = f"{self.simulator.n_copies} whole number(s) in 0..{len(self._table) - 1}"
-            raise ValueError(f"the action should be {wanted}, got {actions!r:.80}")
+            raise InputError(f"the action should be {wanted}, got {actions!r:.80}")
         chosen = self._table.take(indices, 0)
         self.last_step = step = self._step(chosen)
         return self.observer.observe(self.simulator.networks, step.features), step

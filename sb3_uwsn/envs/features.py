@@ -6,13 +6,13 @@ import numpy as np
 
 from sb3_uwsn.envs.task import charge_left, mean_charge_left, priced_cost
 from sb3_uwsn.jit import Record, borrow, inner, kernel
-from sb3_uwsn.network import symmetric
 from sb3_uwsn.network.bearings import information, position_covariance, sight
 from sb3_uwsn.network.calibration import compass_bias, health
 from sb3_uwsn.network.memory import NOBODY, Networks, one
-from sb3_uwsn.network.objective import Objective
-from sb3_uwsn.network.symmetric import Symmetric
+from sb3_uwsn.physics import symmetric
 from sb3_uwsn.physics.motion import VX, VY, X, Y
+from sb3_uwsn.physics.symmetric import Symmetric
+from sb3_uwsn.planning.objective import Objective
 from sb3_uwsn.subsets import AVAILABLE, COST, GAIN, ItemLayout
 
 RANGE, CLOSING, DEFICIT, SUSPICION, DOUBT = range(COST + 1, COST + 6)

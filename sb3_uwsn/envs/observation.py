@@ -7,9 +7,9 @@ from gymnasium import spaces
 
 from sb3_uwsn.envs import features
 from sb3_uwsn.envs.task import Scale, build_task
+from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.network.memory import Networks
-from sb3_uwsn.network.objective import PAPER_WEIGHT, Objective, losses, scale_as_paper
-from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.planning.objective import PAPER_WEIGHT, Objective, losses, scale_as_paper
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.subsets import AVAILABLE, MAX_ACTIONS, ItemLayout, ScoreLayout, SubsetSpace, count_subsets
 

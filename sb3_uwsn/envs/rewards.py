@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_uwsn.envs.simulator import Simulator, Step
-from sb3_uwsn.network.objective import losses
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.network.state import NetworkState
+from sb3_uwsn.planning.objective import losses
 
 DISTANCE_GOAL, ENERGY_GOAL, DISTANCE_WEIGHT, ENERGY_WEIGHT = 0.8, 0.23, 1500.0, 2000.0
 """Table 1 of the paper."""
@@ -81,7 +82,7 @@ class CustomReward:
             outcome = Outcome(members, estimate, covariance, float(row["energy"]), float(row["mock_distance"]))
             row["reward"] = float(self._function(state, outcome))
             if not math.isfinite(row["reward"]):
-                raise ValueError(f"reward_fn returned {row['reward']} at step {state.step}; it should be finite")
+                raise InputError(f"reward_fn returned {row['reward']} at step {state.step}; it should be finite")
         return step
 
 

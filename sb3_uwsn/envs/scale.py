@@ -7,7 +7,7 @@ import numpy as np
 
 from sb3_uwsn.envs.simulator import Simulator
 from sb3_uwsn.envs.task import Scale
-from sb3_uwsn.network.objective import Objective, good_subsets
+from sb3_uwsn.planning.objective import Objective, good_subsets
 from sb3_uwsn.scenario.groups import Battery
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import file_stamps

@@ -12,11 +12,11 @@ import numpy as np
 from sb3_uwsn.envs.observation import Observer
 from sb3_uwsn.envs.stepping import MEMBER, OUTCOME, RESET, REST, STEP, advance
 from sb3_uwsn.envs.task import Scale
+from sb3_uwsn.errors import InputError, ScenarioError
 from sb3_uwsn.jit import CONFIG
 from sb3_uwsn.network import memory
 from sb3_uwsn.network.model import build_model
 from sb3_uwsn.network.state import NetworkState
-from sb3_uwsn.scenario.base import ScenarioError
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import load_site
 from sb3_uwsn.world import truth
@@ -92,7 +92,7 @@ class Simulator:
 
     def _advance(self, orders: np.ndarray, chosen: np.ndarray) -> Step:
         if len(chosen) != self.n_copies:
-            raise ValueError(f"expected a choice for each of {self.n_copies} copies, got {len(chosen)}")
+            raise InputError(f"expected a choice for each of {self.n_copies} copies, got {len(chosen)}")
         features = np.empty((self.n_copies, self.observer.n_features), np.float32)
         step = Step(features, np.zeros(self.n_copies, OUTCOME), np.zeros(chosen.shape, MEMBER))
         arguments = (self.observer.task, self.worlds, self.networks, orders, chosen, *step)

@@ -8,6 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from sb3_uwsn.envs.core import ARRAY_INFO, METADATA, SCALAR_INFO, EnvCore
+from sb3_uwsn.errors import InputError
 
 
 class UWSNVectorEnv(VectorEnv):
@@ -34,7 +35,7 @@ class UWSNVectorEnv(VectorEnv):
             seed = range(seed, seed + self.num_envs)
         if seed is not None:
             if len(seed) != self.num_envs:
-                raise ValueError(f"expected one seed or {self.num_envs}, got {len(seed)}")
+                raise InputError(f"expected one seed or {self.num_envs}, got {len(seed)}")
             self.core.simulator.seed(seed)
         return self.core.reset((options or {}).get("reset_mask")), {}
 

@@ -8,6 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from sb3_uwsn.envs.rewards import RewardFunction
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation.results import Results
 from sb3_uwsn.evaluation.tally import Run
 from sb3_uwsn.evaluation.trial import Trial
@@ -34,7 +35,7 @@ def episode_seeds(n_episodes: int, seed: int = 0) -> range:
     """The seeds of ``compare``'s episodes. No two values of ``seed`` share one, and no training run reaches them."""
     for name, value, least, most in (("n_episodes", n_episodes, 1, MAX_EPISODES), ("seed", seed, 0, MAX_SEED)):
         if not (isinstance(value, Integral) and least <= int(value) <= most):
-            raise ValueError(f"{name} should be a whole number from {least} to {most:,}, got {value!r}")
+            raise InputError(f"{name} should be a whole number from {least} to {most:,}, got {value!r}")
     first = FIRST_SEED + int(seed) * MAX_EPISODES
     return range(first, first + n_episodes)
 
@@ -43,7 +44,7 @@ def check_length(scenario: Scenario, n_episodes: int) -> None:
     """Refuse a comparison that would run for hours. An episode that may end early counts as one pass."""
     n_steps = n_episodes * scenario.n_steps * (scenario.n_passes if scenario.ends_at == "last_pass" else 1)
     if n_steps >= STEP_LIMIT:
-        raise ValueError(
+        raise InputError(
             f"{n_episodes:,} episodes make {n_steps:,} steps, and a comparison takes fewer than {STEP_LIMIT:,}: "
             "lower the number of episodes, n_steps or n_passes"
         )
@@ -64,6 +65,7 @@ def compare(
     baseline: str | None = "dp",
     sweep: Sweep = False,
     progress_bar: bool = False,
+    trust: bool = False,
     **settings: Any,
 ) -> Results:
     """Run schedulers on the same episodes: the same layouts, tracks and noise.
@@ -81,6 +83,7 @@ def compare(
     :param sweep: Whose accuracy-energy frontier to trace: True for all that have a trade-off, ``"quick"`` for those but
         ``ga``, ``rollout`` and your own, a list of names, or a dict of the values to try for each.
     :param progress_bar: Whether to show one in a terminal.
+    :param trust: Whether a model file may run pickled code, as those of other algorithms than ``D3QNPER`` must.
     :param settings: Fields of the scenario, which override all the rest.
     """
     seeds = episode_seeds(n_episodes, seed)
@@ -89,7 +92,7 @@ def compare(
     things = _named(schedulers)
     baseline = _baseline(baseline, things, chosen)
     things.setdefault(baseline, baseline)
-    made = {name: as_scheduler(thing, chosen) for name, thing in things.items()}
+    made = {name: as_scheduler(thing, chosen, trust) for name, thing in things.items()}
     variants = {name: _variants(name, made[name], values) for name, values in _swept(sweep, made).items()}
     trial = Trial(chosen, seeds, reward_fn or _reward_of(env))
 
@@ -137,10 +140,10 @@ def _named(schedulers: Any) -> dict[str, Any]:
         ):
             name = str(thing) if isinstance(thing, str | Path) else getattr(thing, "__name__", type(thing).__name__)
             if name in things:
-                raise ValueError(f"two schedulers are called {name!r}: give each a name of its own")
+                raise InputError(f"two schedulers are called {name!r}: give each a name of its own")
             things[name] = thing
     if not things:
-        raise ValueError("name at least one scheduler to compare")
+        raise InputError("name at least one scheduler to compare")
     return things
 
 
@@ -153,30 +156,26 @@ def _baseline(wanted: str | None, things: dict[str, Any], scenario: Scenario) ->
         if name.lower() == wanted.lower() or (isinstance(thing, str) and thing.lower() == wanted.lower()):
             return name
     if wanted.partition(":")[0].lower() not in SCHEDULERS:
-        raise ValueError(f"the baseline {wanted!r} is neither a built-in scheduler nor one of {', '.join(things)}")
+        raise InputError(f"the baseline {wanted!r} is neither a built-in scheduler nor one of {', '.join(things)}")
     too_large = wanted == "dp" and count_subsets(scenario.n_candidates, *scenario.sizes) > MAX_ACTIONS
     return next(iter(things)) if too_large else wanted
 
 
 def _swept(sweep: Sweep, made: dict[str, Scheduler]) -> Mapping[str, Sequence[float] | None]:
     if sweep == "quick":
-        return {name: None for name, each in made.items() if each.trade_off and _is_quick(each)}
+        return {name: None for name, each in made.items() if each.trade_off and each.is_quick}
     if isinstance(sweep, bool):
         return {name: None for name, each in made.items() if sweep and each.trade_off}
     wanted = sweep if isinstance(sweep, Mapping) else dict.fromkeys([sweep] if isinstance(sweep, str) else sweep)
     if unknown := [name for name in wanted if name not in made]:
-        raise ValueError(f"cannot sweep {unknown[0]!r}: the schedulers are {', '.join(made)}")
+        raise InputError(f"cannot sweep {unknown[0]!r}: the schedulers are {', '.join(made)}")
     return wanted
-
-
-def _is_quick(scheduler: Scheduler) -> bool:
-    return type(scheduler).__module__.removeprefix("sb3_uwsn.schedulers.") in ("one_step", "convex", "learned")
 
 
 def _variants(name: str, scheduler: Scheduler, values: Sequence[float] | None) -> dict[float, Scheduler]:
     """The scheduler at each value of its trade-off, in rising order."""
     if (argument := scheduler.trade_off) is None:
-        raise ValueError(f"cannot sweep {name!r}: it has no trade-off between accuracy and energy")
+        raise InputError(f"cannot sweep {name!r}: it has no trade-off between accuracy and energy")
     own = getattr(scheduler, argument)
     if values is None:
         if argument == "weight":

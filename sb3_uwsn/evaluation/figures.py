@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from sb3_uwsn.envs.rendering import WIDE
+from sb3_uwsn.errors import InputError, ScenarioError
 from sb3_uwsn.evaluation.replay import scene_figure
 from sb3_uwsn.evaluation.statistics import METRICS
 from sb3_uwsn.files import atomic_write
-from sb3_uwsn.scenario.base import ScenarioError
 
 if TYPE_CHECKING:
     from sb3_uwsn.evaluation.results import Results
@@ -89,7 +89,7 @@ def encode(figure: Figure, format: str) -> bytes:
 def save_figures(results: "Results", folder: Path, format: str) -> list[Path]:
     """Write the scene and the charts."""
     if format not in FORMATS:
-        raise ValueError(f"figures are saved as {', '.join(FORMATS)}, not {format!r}")
+        raise InputError(f"figures are saved as {', '.join(FORMATS)}, not {format!r}")
     paths = []
     for name, figure in {"scene": scene(results), **charts(results)}.items():
         if figure is not None:

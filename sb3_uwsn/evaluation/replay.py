@@ -11,6 +11,7 @@ from sb3_uwsn.envs.core import METADATA
 from sb3_uwsn.envs.rendering import WIDE, Camera, Frame, Scene
 from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.simulator import Simulator
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.scenario.settings import Scenario
 
@@ -36,7 +37,7 @@ def scene_figure(scenario: Scenario, seed: int, choices: np.ndarray, size: tuple
 def save_animation(scenario: Scenario, seed: int, choices: np.ndarray, path: str | Path) -> None:
     """Write a GIF with a picture for each step."""
     if Path(path).suffix.lower() != ".gif":
-        raise ValueError(f"an animation is a GIF, so its name should end in .gif; got {path}")
+        raise InputError(f"an animation is a GIF, so its name should end in .gif; got {path}")
     simulator = Simulator(scenario, measure_scale(scenario))
     scene, pictures = Scene(Figure(WIDE, dpi=100), simulator), list[Image.Image]()
     for frame in _frames(simulator, seed, choices):

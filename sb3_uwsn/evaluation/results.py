@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation import export, storage
 from sb3_uwsn.evaluation.statistics import (
     DAY,
@@ -95,7 +96,7 @@ class Results:
         ``outlived`` is the share of episodes whose passes ran out first. Their life counts as ``n_passes``.
         """
         if self.scenario.n_passes == 1:
-            raise ValueError("these episodes have one pass each: see battery_life(), or use UWSNLifetime-v0")
+            raise InputError("these episodes have one pass each: see battery_life(), or use UWSNLifetime-v0")
         base, bootstrap = self._run(self.baseline if baseline is None else baseline), self._bootstrap
         rows: dict[str, dict] = {name: {} for name in self.runs}
         for name, run in self.runs.items():
@@ -170,7 +171,7 @@ class Results:
     def frontier(self) -> pd.DataFrame:
         """:attr:`summary` for each swept scheduler, at each value of its trade-off."""
         if not self.sweeps:
-            raise ValueError("no scheduler was swept: call compare(..., sweep=True)")
+            raise InputError("no scheduler was swept: call compare(..., sweep=True)")
         rows = {(name, x): self._summary(run) for name, runs in self.sweeps.items() for x, run in runs.items()}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["scheduler", "value"])
 
@@ -187,7 +188,7 @@ class Results:
         """
         (x, xs), (y, ys) = self._on_frontier(name, along, at), self._on_frontier(name, along, metric)
         if not self.reaches(name, along, at):
-            raise ValueError(
+            raise InputError(
                 f"the {at} of {name!r} is {x[0]:.4g}, but the frontier of {along!r} spans only {xs[:, 0].min():.4g} to "
                 f"{xs[:, 0].max():.4g}: sweep more values"
             )
@@ -258,16 +259,16 @@ class Results:
 
     def _run(self, name: str) -> Run:
         if name not in self.runs:
-            raise ValueError(f"no scheduler named {name!r} was compared: the names are {', '.join(self.runs)}")
+            raise InputError(f"no scheduler named {name!r} was compared: the names are {', '.join(self.runs)}")
         return self.runs[name]
 
     def _on_frontier(self, name: str, along: str | Sequence[str], metric: str) -> tuple[np.ndarray, np.ndarray]:
         """The draws of a metric for one scheduler, and for each point of a frontier."""
         if metric not in self.metrics:
-            raise ValueError(f"unknown metric {metric!r}: the metrics are {', '.join(self.metrics)}")
+            raise InputError(f"unknown metric {metric!r}: the metrics are {', '.join(self.metrics)}")
         points = list(self.sweeps.get(along, {}).values() if isinstance(along, str) else map(self._run, along))
         if len(points) < 2:
-            raise ValueError(f"{along!r} has no frontier: name it in compare(..., sweep=...), with two values or more")
+            raise InputError(f"{along!r} has no frontier: name it in compare(..., sweep=...), with two values or more")
         own, *others = (self._bootstrap.draws(metric, run) for run in (self._run(name), *points))
         return own, np.array(others)
 
@@ -301,5 +302,5 @@ def checked_passes_per_day(scenario: Scenario, passes_per_day: float | None) -> 
     if passes_per_day is None:
         return min(PASSES_PER_DAY, most)
     if not 0 <= passes_per_day <= most:
-        raise ValueError(f"passes_per_day should be from 0 to {most:.6g}, which fill the day; got {passes_per_day}")
+        raise InputError(f"passes_per_day should be from 0 to {most:.6g}, which fill the day; got {passes_per_day}")
     return passes_per_day

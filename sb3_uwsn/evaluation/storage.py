@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sb3_uwsn import __version__
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation.tally import Run
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.scenario.settings import Scenario
@@ -49,8 +50,8 @@ def load(path: str | Path) -> dict[str, Any]:
             if header["format_version"] <= FORMAT_VERSION:
                 return _unpack(header, stored)
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged, or is not a file from Results.save") from error
-    raise ValueError(
+        raise InputError(f"{path} is damaged, or is not a file from Results.save") from error
+    raise InputError(
         f"{path} has format version {header['format_version']}, and this release reads up to {FORMAT_VERSION}: "
         "upgrade sb3_uwsn"
     )

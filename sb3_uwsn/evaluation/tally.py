@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sb3_uwsn.jit import kernel, record
-from sb3_uwsn.network import symmetric
+from sb3_uwsn.physics import symmetric
 
 MAX_STEP_BINS = 1000
 """The steps of a longer pass are pooled into this many spans."""

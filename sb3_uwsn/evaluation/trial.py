@@ -12,11 +12,11 @@ from sb3_uwsn.envs.simulator import Simulator, Step
 from sb3_uwsn.evaluation.bound import advance_bounds
 from sb3_uwsn.evaluation.tally import MAX_STEP_BINS, PASS, STEP, Run, add_step
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.schedulers.adapters import Predictor, UserRule
 from sb3_uwsn.schedulers.base import Scheduler
 from sb3_uwsn.subsets import NO_ITEM
 
-MAX_BATCH, MAX_BATCH_BYTES, MAX_BATCH_ACTIONS = 1024, 32_000_000, 2_000_000
+MAX_BATCH = 1024
+MAX_BATCH_BYTES = 32_000_000
 MAX_OPENING = 120
 """How many steps of the first episode are kept for pictures."""
 
@@ -81,12 +81,7 @@ class Trial:
             yield running, truths, chosen, step
 
     def _batch_size(self, scheduler: Scheduler) -> int:
-        if isinstance(scheduler, UserRule):
-            return 1
-        by_actions = (
-            MAX_BATCH_ACTIONS // scheduler.observer.n_subsets if isinstance(scheduler, Predictor) else MAX_BATCH
-        )
-        return max(min(MAX_BATCH, MAX_BATCH_BYTES // self._bytes_per_copy, by_actions), 1)
+        return max(min(MAX_BATCH, MAX_BATCH_BYTES // self._bytes_per_copy, scheduler.max_batch or MAX_BATCH), 1)
 
     def _simulator(self, n_copies: int) -> Simulator:
         if n_copies not in self._simulators:

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from sb3_uwsn.d3qn_per.dueling import best_valid
 from sb3_uwsn.d3qn_per.policies import D3QNPolicy
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.extras import require
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.integrations.onnx_inputs import describe_columns
@@ -47,7 +48,7 @@ def export_onnx(policy: D3QNPolicy, path: str | Path) -> dict[str, Any]:
     require("onnx", "onnx", "onnxscript")
     space = policy.observation_space
     if not (isinstance(space, spaces.Box) and len(space.shape) == 1):
-        raise ValueError(f"only a policy with flat observations can be exported, and this one has {space}")
+        raise InputError(f"only a policy with flat observations can be exported, and this one has {space}")
     description = describe(policy)
     example = [th.zeros(2, *space.shape, device=policy.device)]
     if policy.observed_mask is None:

@@ -19,6 +19,7 @@ from stonesoup.sensormanager.action import Action, ActionableProperty, ActionGen
 from stonesoup.types.array import CovarianceMatrix  # noqa: E402
 from stonesoup.types.track import Track  # noqa: E402
 
+from sb3_uwsn.errors import InputError  # noqa: E402
 from sb3_uwsn.live import OnlineTracker  # noqa: E402
 from sb3_uwsn.live.nodes import live_scenario  # noqa: E402
 
@@ -89,14 +90,14 @@ class SchedulerManager(SensorManager):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if not self.sensors or not all(isinstance(sensor, BearingNode) for sensor in self.sensors):
-            raise ValueError("sensors: expected BearingNode sensors, which can be woken")
+            raise InputError("sensors: expected BearingNode sensors, which can be woken")
         self.nodes = sorted(self.sensors, key=lambda sensor: sensor.position.ravel().tolist())
         self._positions = np.array([node.position.ravel()[:2] for node in self.nodes], float)
         self._variances = np.array([np.ravel(node.noise_covar)[0] for node in self.nodes], float)
 
         scenario = live_scenario(self.scenario).replace(tracker="plain")  # no bearing comes back to calibrate on
         if scenario.dimensions != 2:
-            raise ValueError("scenario: a BearingNode measures no elevation, so dimensions must be 2")
+            raise InputError("scenario: a BearingNode measures no elevation, so dimensions must be 2")
         self._reach = np.minimum([node.max_range for node in self.nodes], scenario.sensor.range)
         self.tracker = OnlineTracker(scenario, self.scheduler, self._positions)
         self._start: datetime | None = None
@@ -118,7 +119,7 @@ class SchedulerManager(SensorManager):
             predicted position hear it, the nearest loudest.
         """
         if nchoose != 1:
-            raise ValueError(f"nchoose: a scheduler makes one choice, not {nchoose}")
+            raise InputError(f"nchoose: a scheduler makes one choice, not {nchoose}")
         self._start = self._start or timestamp
         time, tracker, states = (timestamp - self._start).total_seconds(), self.tracker, list(self.state_mapping)
         heard: Mapping[int, float] = {}

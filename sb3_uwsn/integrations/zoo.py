@@ -21,6 +21,7 @@ from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_suppo
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_uwsn import ENV_IDS
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.integrations.zoo_entries import ALGORITHMS, algorithm_class
 from sb3_uwsn.integrations.zoo_manager import (
     MASKED_ALGORITHMS,
@@ -90,7 +91,7 @@ def plot(kind: str, arguments: Sequence[str], save: Path | None = None) -> None:
     from matplotlib import pyplot
 
     if kind not in PLOTS:
-        raise ValueError(f"unknown plot {kind!r}: the plots are {', '.join(PLOTS)}")
+        raise InputError(f"unknown plot {kind!r}: the plots are {', '.join(PLOTS)}")
     with pyplot.rc_context(), _running(f"zoo-plot {kind}", arguments):  # importing the scripts restyles Matplotlib
         script = getattr(import_module("rl_zoo3.plots"), PLOTS[kind])
         if save is None:
@@ -116,7 +117,7 @@ def _running(command: str, arguments: Sequence[str]) -> Iterator[None]:
         except AssertionError as error:
             if not error.args:
                 raise
-            raise ValueError(str(error)) from error
+            raise InputError(str(error)) from error
 
 
 class _StoreExpressions(StoreDict):
@@ -126,7 +127,7 @@ class _StoreExpressions(StoreDict):
         try:
             super().__call__(parser, namespace, values, option_string)
         except (NameError, SyntaxError) as error:
-            raise ValueError(
+            raise InputError(
                 f"{option_string} {' '.join(values)}: expected key:value, where the value is Python. "
                 "Text needs quotes of its own, as in \"tracker:'plain'\""
             ) from error
@@ -141,7 +142,7 @@ def _peek(arguments: Sequence[str]) -> argparse.Namespace:
     try:
         return parser.parse_known_args([*_DEFAULTS, *arguments])[0]
     except argparse.ArgumentError as error:
-        raise ValueError(str(error)) from None
+        raise InputError(str(error)) from None
 
 
 class _Show:
@@ -170,4 +171,4 @@ class _Show:
 
 
 def _refuse_download(algo: str, env_name: str, folder: str, **_: Any) -> NoReturn:
-    raise ValueError(f"{folder} holds no {algo} model for {env_name}, and none is downloaded. Train one first")
+    raise InputError(f"{folder} holds no {algo} model for {env_name}, and none is downloaded. Train one first")

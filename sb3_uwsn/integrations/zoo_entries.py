@@ -8,6 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.yaml_files import read_yaml
 
 CONFIGS = Path(__file__).parent.parent / "zoo_configs"
@@ -51,4 +52,4 @@ def check_names(algorithm: type, names: Iterable[str]) -> None:
         if name not in known:
             close = get_close_matches(name, known, n=1)
             fix = f"did you mean {close[0]!r}?" if close else f"it takes {', '.join(known)}"
-            raise ValueError(f"{algorithm.__name__} has no hyperparameter {name!r}: {fix}")
+            raise InputError(f"{algorithm.__name__} has no hyperparameter {name!r}: {fix}")

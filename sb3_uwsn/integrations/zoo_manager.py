@@ -18,6 +18,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 from sb3_uwsn import ENV_IDS
 from sb3_uwsn.d3qn_per.hyperparameters import env_attribute
 from sb3_uwsn.envs.batched import BatchedVecEnv
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.integrations.zoo_entries import CONFIGS, check_names, shipped_entry, with_numbers
 from sb3_uwsn.scenario.presets import resolve
 from sb3_uwsn.scenario.settings import Scenario
@@ -44,7 +45,7 @@ class ScenarioFlags:
         """The environment's arguments, with all its settings gathered into one ``scenario``."""
         if env_id not in ENV_IDS:
             if self.file or self.changes:
-                raise ValueError(f"--scenario and --set are for {', '.join(ENV_IDS)}; give {env_id} --env-kwargs")
+                raise InputError(f"--scenario and --set are for {', '.join(ENV_IDS)}; give {env_id} --env-kwargs")
             return env_kwargs
         settings = dict(env_kwargs)
         others = {name: settings.pop(name) for name in _NOT_SETTINGS if name in settings}
@@ -89,9 +90,9 @@ class Manager(ExperimentManager):
         try:
             hyperparams, saved = map(with_numbers, super().read_hyperparameters())
         except yaml.YAMLError as error:
-            raise ValueError(f"{self.config} is not valid YAML: {' '.join(str(error).split())}") from None
+            raise InputError(f"{self.config} is not valid YAML: {' '.join(str(error).split())}") from None
         if missing := {"policy", "n_timesteps"} - set(hyperparams):
-            raise ValueError(f"{self.config}: the entry for {self.env_id} needs {' and '.join(sorted(missing))}")
+            raise InputError(f"{self.config}: the entry for {self.env_id} needs {' and '.join(sorted(missing))}")
 
         env_kwargs = hyperparams.pop("env_kwargs", self.env_kwargs)
         earlier = Path(self.trained_agent).parent / self.env_name / SCENARIO_FILE

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.live import kernels
 from sb3_uwsn.live.nodes import MOST_AZIMUTH, ByNode, Nodes, live_scenario
 from sb3_uwsn.live.tracker_state import TrackerState
@@ -32,9 +33,9 @@ def locate(
     azimuths = nodes.read_angles(bearings, "bearings", MOST_AZIMUTH, ignored)
     known = {} if levels is None else nodes.read(levels, "levels", ignored)
     if ignored["unknown node"]:
-        raise ValueError(f"a node is not among the layout's {len(nodes.names)}, which start with {nodes.names[0]!r}")
+        raise InputError(f"a node is not among the layout's {len(nodes.names)}, which start with {nodes.names[0]!r}")
     if len(azimuths) < 2:
-        raise ValueError(f"a fix needs two bearings or more, got {len(azimuths)}")
+        raise InputError(f"a fix needs two bearings or more, got {len(azimuths)}")
     if not known.keys() >= azimuths.keys():
         known = nodes.nominal_levels(azimuths, None, 0.0)
 

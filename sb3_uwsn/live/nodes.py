@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sb3_uwsn.errors import InputError, ScenarioError
 from sb3_uwsn.live import kernels
 from sb3_uwsn.network import memory
 from sb3_uwsn.network.model import build_model
 from sb3_uwsn.physics.acoustics import transmission_loss
-from sb3_uwsn.scenario.base import ScenarioError
 from sb3_uwsn.scenario.presets import PRESETS, resolve
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import Site, array_site, load_site
@@ -64,7 +64,7 @@ class Nodes:
         if not hasattr(values, "items"):
             array = np.asarray(values, float)
             if array.shape != (len(self.names),):
-                raise ValueError(
+                raise InputError(
                     f"{what}: expected a mapping from node to value, or one value for each of {len(self.names)} nodes "
                     f"with NaN for none; got the shape {array.shape}"
                 )
@@ -87,7 +87,7 @@ class Nodes:
         angles = self.read(values, what, ignored)
         for node, angle in angles.items():
             if abs(angle) > most:
-                raise ValueError(f"{what}: expected radians, got {angle:g} from node {self.names[node]}")
+                raise InputError(f"{what}: expected radians, got {angle:g} from node {self.names[node]}")
         return angles
 
     def read_levels(self, levels: ByNode, ignored: Counter[str]) -> np.ndarray:
@@ -133,7 +133,7 @@ def _site(scenario: Scenario, positions: "Layout | ArrayLike | None") -> Site:
     if not isinstance(positions, Layout):
         places = np.array(positions, float)
         if places.ndim != 2 or places.shape[1] not in (2, 3) or not len(places) or not np.isfinite(places).all():
-            raise ValueError("positions: expected a row of finite east, north and depth in metres for each node")
+            raise InputError("positions: expected a row of finite east, north and depth in metres for each node")
         if places.shape[1] == 2:
             places = np.column_stack([places, np.full(len(places), scenario.target.depth)])
         positions = Layout(places, tuple(map(str, range(len(places)))))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sb3_uwsn.live.replay import Replay
-from sb3_uwsn.scenario.geo import Origin, to_geographic
+from sb3_uwsn.readers.geo import Origin, to_geographic
 
 _DECIMALS = {"east_m": 3, "north_m": 3, "latitude": 7, "longitude": 7, "mock_distance": 4, "error_m": 3}
 _DECIMALS |= {"all_nodes_east_m": 3, "all_nodes_north_m": 3, "energy_j": 9}

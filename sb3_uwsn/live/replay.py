@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.live.nodes import Nodes, live_scenario
 from sb3_uwsn.live.tracker import OnlineTracker
 from sb3_uwsn.live.tracker_state import TrackerState
-from sb3_uwsn.scenario.base import ScenarioError
 from sb3_uwsn.scenario.bearings import BearingLog
 from sb3_uwsn.scenario.layouts import Layout
 from sb3_uwsn.scenario.settings import MAX_CANDIDATES, Scenario

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.network.memory import Networks
 
@@ -40,9 +41,9 @@ def read_state(path: str | Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]
             header = json.loads(arrays.pop(_HEADER).tobytes())
             is_newer = header["version"] > FORMAT_VERSION
         except (zipfile.BadZipFile, EOFError, OSError, LookupError, ValueError, TypeError, NotImplementedError):
-            raise ValueError(f"{path} is damaged, or was not saved by OnlineTracker") from None
+            raise InputError(f"{path} is damaged, or was not saved by OnlineTracker") from None
     if is_newer:
-        raise ValueError(
+        raise InputError(
             f"{path} has format version {header['version']}, and this release reads {FORMAT_VERSION}: upgrade sb3_uwsn"
         )
     return header, arrays
@@ -53,5 +54,5 @@ def fill(networks: Networks, arrays: dict[str, np.ndarray]) -> None:
     for name, field in _fields(networks):
         if name in arrays:
             if arrays[name].shape != field.shape:
-                raise ValueError(f"the saved {name} has the shape {arrays[name].shape}, not {field.shape}")
+                raise InputError(f"the saved {name} has the shape {arrays[name].shape}, not {field.shape}")
             field[...] = arrays[name]

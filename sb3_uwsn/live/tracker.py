@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sb3_uwsn.envs.features import HORIZON
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.live import kernels, storage
 from sb3_uwsn.live.nodes import MOST_AZIMUTH, ByNode, Nodes, live_scenario
 from sb3_uwsn.live.tracker_state import TrackerState
@@ -49,18 +50,23 @@ class OnlineTracker:
     :param scheduler: A name, a scheduler, a model, a model's path, or a function of the state.
     :param positions: In place of the scenario's layout: a ``Layout``, or (n, 3) east, north and depth in metres.
         With (n, 2), nodes lie at the target's depth.
+    :param trust: Whether a model file may run pickled code, as those of other algorithms than ``D3QNPER`` must.
     """
 
     ignored: Counter[str]
     """How many values were left out as ``late``, ``repeated``, ``not finite``, ``not woken`` or ``unknown node``."""
 
     def __init__(
-        self, scenario: EnvLike, scheduler: Any = "pretrained", positions: "Layout | ArrayLike | None" = None
+        self,
+        scenario: EnvLike,
+        scheduler: Any = "pretrained",
+        positions: "Layout | ArrayLike | None" = None,
+        trust: bool = False,
     ) -> None:
         self.scenario = live_scenario(scenario)
         self._nodes = Nodes(self.scenario, positions)
         self.names, self.origin = self._nodes.names, self._nodes.site.origin
-        self.scheduler = as_scheduler(scheduler, self.scenario)
+        self.scheduler = as_scheduler(scheduler, self.scenario, trust)
         self.ignored = Counter()
         self._networks, self._clock = self._nodes.deploy(self.scenario.n_candidates), _Clock()
         # The networks hold the step's reports unfused, so that one that comes later gives the same result.
@@ -91,7 +97,7 @@ class OnlineTracker:
         heard = self._nodes.read_levels(levels, ignored)
         known = {} if variances is None else self._nodes.read(variances, "variances", ignored)
         if min(known.values(), default=1) <= 0:
-            raise ValueError("variances: each should be above zero")
+            raise InputError("variances: each should be above zero")
         if self._clock.in_step and time == self._clock.time:
             self._note(Counter(repeated=len(heard)))
             return self._members()
@@ -121,7 +127,7 @@ class OnlineTracker:
         upward = {} if elevations is None else self._nodes.read_angles(elevations, "elevations", math.pi, Counter())
         now = self._clock.time
         if now is None or (time is not None and not time <= now):
-            raise ValueError("no step has begun at that time: call listen() first, and give update() the same time")
+            raise InputError("no step has begun at that time: call listen() first, and give update() the same time")
         if not self._clock.in_step or time not in (None, now):
             ignored["late"] += len(azimuths)
             azimuths = {}
@@ -153,7 +159,7 @@ class OnlineTracker:
         speed = _finite((0, 0) if velocity is None else velocity, "velocity", (2,)).tolist()
         matrix = None if covariance is None else _finite(covariance, "covariance", (4, 4))
         if matrix is not None and not (np.allclose(matrix, matrix.T) and np.linalg.eigvalsh(matrix)[0] > 0):
-            raise ValueError("covariance: expected a symmetric, positive definite matrix")
+            raise InputError("covariance: expected a symmetric, positive definite matrix")
         self._advance(time)
         networks, motion = self._networks, [X, Y, VX, VY]
         kernels.cue(networks, (place[0], place[1], place[2]), tuple(speed))
@@ -169,7 +175,7 @@ class OnlineTracker:
         :param n_steps: How many steps the pass will last, if that is known. Otherwise its end always looks far away.
         """
         if n_steps is not None and not (isinstance(n_steps, int | np.integer) and n_steps > 0):
-            raise ValueError(f"n_steps: expected a whole number above zero, got {n_steps!r}")
+            raise InputError(f"n_steps: expected a whole number above zero, got {n_steps!r}")
         self._advance(time)
         status, clock = self._networks.status, self._clock
         status["pass_index"] += clock.steps_done > 0
@@ -194,12 +200,12 @@ class OnlineTracker:
         header, arrays = storage.read_state(path)
         for key, value in self._setup().items():
             if (saved := header["setup"].get(key, value)) != value:
-                raise ValueError(f"{path} was saved with {key} {saved!r}, but this tracker has {value!r}")
+                raise InputError(f"{path} was saved with {key} {saved!r}, but this tracker has {value!r}")
         networks = self._nodes.deploy(self.scenario.n_candidates)
         storage.fill(networks, arrays)
         charted = np.column_stack([networks.nodes[axis][0] for axis in ("east", "north", "depth")])
         if (moved := np.abs(charted - self._nodes.positions).max(1) > 0.01).any():
-            raise ValueError(f"{path} was saved with node {self.names[moved.argmax()]} in another place")
+            raise InputError(f"{path} was saved with node {self.names[moved.argmax()]} in another place")
         self._networks, self._clock, self._fused = networks, _Clock(**header["clock"]), None
         self.ignored = Counter(header["ignored"])
         for name, generator in self._generators().items():
@@ -209,9 +215,9 @@ class OnlineTracker:
         """End the step, if one is under way, and let time pass."""
         clock = self._clock
         if not (isinstance(time, int | float | np.number) and math.isfinite(time)):
-            raise ValueError(f"time: expected a finite number of seconds, got {time!r}")
+            raise InputError(f"time: expected a finite number of seconds, got {time!r}")
         if clock.time is not None and time < clock.time:
-            raise ValueError(f"time: {time} is before the latest time given, {clock.time}")
+            raise InputError(f"time: {time} is before the latest time given, {clock.time}")
         if clock.in_step:
             for own, fused in zip(self._networks[1:], self.state.arrays[1:], strict=True):
                 own.view(np.uint8)[:] = fused.view(np.uint8)  # as records, they would be copied field by field
@@ -265,7 +271,7 @@ class OnlineTracker:
 def _finite(values: ArrayLike, what: str, *shapes: tuple[int, ...]) -> np.ndarray:
     array = np.array(values, float)
     if array.shape not in shapes or not np.isfinite(array).all():
-        raise ValueError(
+        raise InputError(
             f"{what}: expected finite numbers of shape {' or '.join(map(str, shapes))}, got {values!r:.60}"
         )
     return array

@@ -4,13 +4,13 @@ from datetime import datetime
 
 import numpy as np
 
-from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.readers.columns import TRACK_ROLES
+from sb3_uwsn.readers.geo import Origin
+from sb3_uwsn.readers.tables import Table, listing
+from sb3_uwsn.readers.times import read_times
 from sb3_uwsn.scenario.bearings import BearingLog
-from sb3_uwsn.scenario.columns import TRACK_ROLES
-from sb3_uwsn.scenario.geo import Origin
 from sb3_uwsn.scenario.sources import TracksFile
-from sb3_uwsn.scenario.tables import Table, listing
-from sb3_uwsn.scenario.times import read_times
 from sb3_uwsn.scenario.tracks import MAX_ROWS, Track, read_tracks
 
 

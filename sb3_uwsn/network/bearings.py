@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_uwsn.jit import Record, inner
-from sb3_uwsn.network import symmetric
 from sb3_uwsn.network.filter import BIAS, DRIFT_EAST, DRIFT_NORTH, first_state, position_variance
 from sb3_uwsn.network.memory import NOBODY, Networks
-from sb3_uwsn.network.symmetric import Symmetric, Vector
+from sb3_uwsn.physics import symmetric
 from sb3_uwsn.physics.motion import VX, VY, VZ, X, Y, Z, travel_time
+from sb3_uwsn.physics.symmetric import Symmetric, Vector
 
 
 class Sight(NamedTuple):

@@ -10,8 +10,8 @@ from sb3_uwsn.network.bearings import information, sight
 from sb3_uwsn.network.calibration import compass_bias, health
 from sb3_uwsn.network.energy import battery
 from sb3_uwsn.network.memory import LEDGER, NOBODY, Networks, one
-from sb3_uwsn.network.symmetric import UNPACKED
 from sb3_uwsn.physics.motion import VX, VY, VZ, X, Y, Z
+from sb3_uwsn.physics.symmetric import UNPACKED
 
 _NODE_REPORT = record(battery=float, health=float, bias=float, bias_variance=float)
 

@@ -10,8 +10,8 @@ from sb3_uwsn.network.calibration import admit, note_residual
 from sb3_uwsn.network.filter import BIAS, DRIFT_EAST, DRIFT_NORTH, first_state, n_states, position_variance
 from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.network.starter import first_guess, report_variance, takes_fix
-from sb3_uwsn.network.symmetric import Vector, dot
 from sb3_uwsn.physics.motion import VX, VY, VZ, X, Y, Z, wrap
+from sb3_uwsn.physics.symmetric import Vector, dot
 
 MAX_ITERATIONS = 10
 TOLERANCE = 0.003

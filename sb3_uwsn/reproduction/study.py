@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation import compare
 from sb3_uwsn.evaluation.export import write_text
 from sb3_uwsn.reproduction import figures, tables
@@ -30,7 +31,7 @@ def reproduce(
     :param running: ``n_jobs``, ``cluster`` and ``progress_bar``, as for :func:`~sb3_uwsn.sweeps.run_sweep`.
     """
     if not 0 < effort < math.inf:
-        raise ValueError(f"effort should be a number above 0, got {effort}")
+        raise InputError(f"effort should be a number above 0, got {effort}")
     out, changes = Path(out), {key: n for key, n in (("seeds", seeds), ("episodes", episodes)) if n is not None}
     arms, passes = (_run(name, out, changes, effort, running) for name in ("paper", "mock_data"))
 
@@ -55,5 +56,5 @@ def _run(name: str, out: Path, changes: dict[str, Any], effort: float, running: 
     results = run_sweep(sweep, out / name, **running)
     if results.failures:
         cell, cause = next(iter(results.failures.items()))
-        raise ValueError(f"{len(results.failures)} cells failed, such as {cell}: {cause}. A rerun keeps the others")
+        raise InputError(f"{len(results.failures)} cells failed, such as {cell}: {cause}. A rerun keeps the others")
     return results

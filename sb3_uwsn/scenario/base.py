@@ -6,6 +6,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from sb3_uwsn.errors import ScenarioError
+
 _EXPECTED = {
     "model_type": "should be a group of settings, as {key: value}",
     "path_type": "should be the path of one file",
@@ -14,10 +16,6 @@ _EXPECTED = {
     "int_from_float": "should be a whole number",
 }
 """Plain words for those of pydantic's errors that speak of Python."""
-
-
-class ScenarioError(ValueError):
-    """A setting or an input file is wrong. The message names the cause."""
 
 
 class Settings(BaseModel):

@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from sb3_uwsn.scenario.base import ScenarioError
-from sb3_uwsn.scenario.columns import BEARING_ROLES, POSITION_ROLES, RADIANS, Column, Role, squash
+from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.readers.columns import BEARING_ROLES, POSITION_ROLES, RADIANS, Column, Role, squash
+from sb3_uwsn.readers.tables import Table, listing
+from sb3_uwsn.readers.times import Times, read_times
 from sb3_uwsn.scenario.layouts import Layout
 from sb3_uwsn.scenario.sources import BearingsFile
-from sb3_uwsn.scenario.tables import Table, listing
-from sb3_uwsn.scenario.times import Times, read_times
 
 MAX_ROWS = 10_000_000
 MAX_CELLS = 100_000_000

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from sb3_uwsn.scenario.base import ScenarioError
-from sb3_uwsn.scenario.columns import DEPLOYMENT, LAYOUT_ROLES, Column
-from sb3_uwsn.scenario.geo import Origin
-from sb3_uwsn.scenario.positions import Positions, angle_parts, read_depths, read_positions
+from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.readers.columns import DEPLOYMENT, LAYOUT_ROLES, Column
+from sb3_uwsn.readers.geo import Origin
+from sb3_uwsn.readers.positions import Positions, angle_parts, read_depths, read_positions
+from sb3_uwsn.readers.tables import Table, listing, logger
+from sb3_uwsn.readers.times import EPOCH, read_moments
 from sb3_uwsn.scenario.sources import LayoutFile
-from sb3_uwsn.scenario.tables import Table, listing, logger
-from sb3_uwsn.scenario.times import EPOCH, read_moments
 
 MAX_ROWS = 1_000_000
 MAX_NODES = 10_000

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.scenario.settings import Scenario, merge
 
 ScenarioLike = Scenario | str | Path | dict[str, Any] | None

@@ -9,8 +9,9 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, Field, TypeAdapter, field_validator, model_validator
 
+from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.files import atomic_write
-from sb3_uwsn.scenario.base import ScenarioError, Settings, spelt
+from sb3_uwsn.scenario.base import Settings, spelt
 from sb3_uwsn.scenario.groups import (
     Amount,
     Battery,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.sources import LayoutFile, TracksFile
 
@@ -119,7 +119,7 @@ def array_site(scenario: Scenario, layout: "Layout") -> Site:
     """The site of a real array, whose field reaches half a spacing beyond its outermost nodes."""
     from scipy.spatial import KDTree
 
-    from sb3_uwsn.scenario.geo import to_geographic, to_local
+    from sb3_uwsn.readers.geo import to_geographic, to_local
 
     flat = np.unique(layout.positions[:, :2], axis=0)
     if len(flat) < 2:

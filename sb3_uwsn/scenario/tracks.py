@@ -7,14 +7,14 @@ from typing import Any, overload
 
 import numpy as np
 
-from sb3_uwsn.scenario.base import ScenarioError
-from sb3_uwsn.scenario.cleaning import JITTER, Fixes, find_breaks, find_moored, find_wild, runs
-from sb3_uwsn.scenario.columns import TRACK_ROLES, Column
-from sb3_uwsn.scenario.geo import Origin
-from sb3_uwsn.scenario.positions import angle_parts, read_depths, read_positions
+from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.readers.cleaning import JITTER, Fixes, find_breaks, find_moored, find_wild, runs
+from sb3_uwsn.readers.columns import TRACK_ROLES, Column
+from sb3_uwsn.readers.geo import Origin
+from sb3_uwsn.readers.positions import angle_parts, read_depths, read_positions
+from sb3_uwsn.readers.tables import Table
+from sb3_uwsn.readers.times import read_times
 from sb3_uwsn.scenario.sources import TracksFile
-from sb3_uwsn.scenario.tables import Table
-from sb3_uwsn.scenario.times import read_times
 
 MAX_ROWS = 50_000_000
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.errors import ScenarioError
 
 MAX_BYTES = 1_000_000
 

@@ -4,6 +4,7 @@ from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
 
 __all__ = ["SCHEDULERS", "Scheduler", "make_scheduler"]
@@ -36,6 +37,6 @@ def make_scheduler(name: str, env: EnvLike, **options: Any) -> Scheduler:
     if name.lower() not in SCHEDULERS:
         close = get_close_matches(name.lower(), SCHEDULERS, n=1)
         fix = f"did you mean {close[0]!r}?" if close else f"the names are {', '.join(SCHEDULERS)}"
-        raise ValueError(f"unknown scheduler {name!r}: {fix}")
+        raise InputError(f"unknown scheduler {name!r}: {fix}")
     module, kind = SCHEDULERS[name.lower()].split(".")
     return getattr(import_module(f"{__name__}.{module}"), kind)(env, **options)

@@ -15,6 +15,7 @@ import yaml
 
 from sb3_uwsn.envs.observation import Observer, check_enumerable
 from sb3_uwsn.envs.scale import measure_scale
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.network.state import NetworkState
 from sb3_uwsn.scenario.settings import Scenario
@@ -23,6 +24,8 @@ from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
 from sb3_uwsn.subsets import NO_ITEM, SubsetSpace
 
 Normalizer = Callable[[np.ndarray], np.ndarray]
+
+MAX_BATCH_ACTIONS = 2_000_000
 
 _WITH_OPTIONS = re.compile(r"(?P<target>.+?):(?P<options>\w+=.*)")
 _IMPORT_PATH = re.compile(r"(?P<module>.+\.py|[A-Za-z_][\w.]*):(?P<attribute>[A-Za-z_][\w.]*)")
@@ -37,12 +40,13 @@ class UserRule(Scheduler):
 
     def __init__(self, env: EnvLike, rule: Any) -> None:
         super().__init__(env)
+        self.max_batch = 1
         self.rule, self._select = rule, getattr(rule, "select", rule)
         self._name = getattr(rule, "__name__", type(rule).__name__)
         try:
             inspect.signature(self._select).bind(None)
         except TypeError:
-            raise ValueError(f"{self._name} should take one argument, a NetworkState") from None
+            raise InputError(f"{self._name} should take one argument, a NetworkState") from None
 
     def reset(self, seeds: np.ndarray) -> None:
         if isinstance(self.rule, Scheduler):
@@ -74,7 +78,7 @@ class UserRule(Scheduler):
             problem = f"it should wake {wanted} of the {len(candidates)} candidates (see cluster_size)"
         else:
             return sorted(map(candidates.index, nodes))
-        raise ValueError(f"{self._name} returned {returned!r:.80} at step {state.step}: {problem}")
+        raise InputError(f"{self._name} returned {returned!r:.80} at step {state.step}: {problem}")
 
 
 class Predictor(Scheduler):
@@ -90,6 +94,7 @@ class Predictor(Scheduler):
         self._arguments = inspect.signature(model.predict).parameters
         self._takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in self._arguments.values())
         self._memory: Any = None
+        self.max_batch = max(MAX_BATCH_ACTIONS // self.observer.n_subsets, 1)
 
     def reset(self, seeds: np.ndarray) -> None:
         self._memory = None
@@ -106,7 +111,7 @@ class Predictor(Scheduler):
         actions, table = np.asarray(actions).reshape(-1), self.observer.action_space.table
         whole = actions.dtype.kind in "iu" and len(actions) == len(observations)
         if not (whole and actions.min() >= 0 and actions.max() < len(table)):
-            raise ValueError(
+            raise InputError(
                 f"{type(self.model).__name__}.predict should return an action in 0..{len(table) - 1} for each of "
                 f"{len(observations)} observations, got {actions.tolist()!r:.60}"
             )
@@ -124,14 +129,14 @@ def _observation_kind(model: Any, scenario: Scenario) -> str:
         same = actions == space if isinstance(actions, SubsetSpace) else getattr(actions, "n", None) == space.n
         if (actions is None or same) and (observations is None or observations.shape == sizes[kind]):
             return kind
-    raise ValueError(
+    raise InputError(
         f"the model does not fit the scenario: it takes observations of shape {getattr(observations, 'shape', None)} "
         f"and has the actions {actions}, but {scenario.cluster_size} of {scenario.n_candidates} candidates in "
         f"{scenario.dimensions}-D make {space.n} actions and the shape {' or '.join(map(str, sizes.values()))}"
     )
 
 
-def as_scheduler(thing: Any, env: EnvLike) -> Scheduler:
+def as_scheduler(thing: Any, env: EnvLike, trust: bool = False) -> Scheduler:
     """A scheduler for ``env``, from any of these:
 
     - a name, with options if need be: ``"greedy"``, ``"battery:price=0.1,exponent=3"``;
@@ -142,6 +147,7 @@ def as_scheduler(thing: Any, env: EnvLike) -> Scheduler:
     - a saved model, or a folder from RL Zoo or from ``sb3-uwsn demo``.
 
     :param env: An environment of this package, an id, a Scenario or a scenario's YAML path.
+    :param trust: Whether a model file may run pickled code, as those of other algorithms than ``D3QNPER`` must.
     """
     if not isinstance(thing, str | Path):
         return _from_object(thing, env, {})
@@ -151,17 +157,17 @@ def as_scheduler(thing: Any, env: EnvLike) -> Scheduler:
     if _IMPORT_PATH.fullmatch(target) and not Path(target).exists():
         return _from_object(import_object(target), env, options)
     if Path(target).suffix == ".py":
-        raise ValueError(f"say which function or class of {target} to use, as in {target}:my_rule")
+        raise InputError(f"say which function or class of {target} to use, as in {target}:my_rule")
     if isinstance(thing, str) and target.isidentifier() and not any(Path(target + x).exists() for x in ("", ".zip")):
         return make_scheduler(target, env)  # raises, with the names
 
     from sb3_uwsn.schedulers.model_files import open_model
 
-    policy, normalize = open_model(Path(target).expanduser())
+    policy, normalize = open_model(Path(target).expanduser(), trust)
     try:
         return _from_model(policy, env, normalize, options)
     except ValueError as error:
-        raise ValueError(f"{target}: {error}") from None
+        raise InputError(f"{target}: {error}") from None
 
 
 def remake(scheduler: Scheduler, env: EnvLike, **changes: Any) -> Scheduler:
@@ -170,14 +176,14 @@ def remake(scheduler: Scheduler, env: EnvLike, **changes: Any) -> Scheduler:
     known = {"observation": None if own == scheduler.scenario.observation else own} | vars(scheduler) | changes
     names = list(inspect.signature(kind).parameters)[1:]
     if missing := [name for name in names if name not in known]:
-        raise ValueError(f"cannot make {kind.__name__} again: it does not keep its argument as self.{missing[0]}")
+        raise InputError(f"cannot make {kind.__name__} again: it does not keep its argument as self.{missing[0]}")
     return kind(env, **{name: known[name] for name in names})
 
 
 def import_object(path: str) -> Any:
     """The object that ``module:name`` or ``file.py:name`` names. Modules are also looked for in the working folder."""
     if not (match := _IMPORT_PATH.fullmatch(path)):
-        raise ValueError(f"expected an import path such as my_module:name or my_file.py:name, got {path!r}")
+        raise InputError(f"expected an import path such as my_module:name or my_file.py:name, got {path!r}")
     source = match["module"]
     file = Path(source).expanduser().resolve() if source.endswith(".py") else None
     if (folder := str(file.parent if file else Path.cwd())) not in sys.path:
@@ -185,10 +191,10 @@ def import_object(path: str) -> Any:
     try:
         found = _run_file(file) if file else importlib.import_module(source)
     except (ImportError, SyntaxError, FileNotFoundError) as error:
-        raise ValueError(f"cannot import {source}: {error}") from None
+        raise InputError(f"cannot import {source}: {error}") from None
     for name in match["attribute"].split("."):
         if not hasattr(found, name):
-            raise ValueError(f"{source} has no {match['attribute']!r}")
+            raise InputError(f"{source} has no {match['attribute']!r}")
         found = getattr(found, name)
     return found
 
@@ -211,7 +217,7 @@ def _split_options(text: str) -> tuple[str, dict[str, Any]]:
         except yaml.YAMLError:
             value = ""
         if not value:
-            raise ValueError(f"{text}: expected options of the form key=value,key=value")
+            raise InputError(f"{text}: expected options of the form key=value,key=value")
         if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+", value):  # text to YAML
             options[key] = float(value)
     return match["target"], options
@@ -223,7 +229,7 @@ def _with_options(name: str, make: Callable[[], Any], options: dict[str, Any]) -
     except TypeError as error:
         if not options:
             raise
-        raise ValueError(f"{name} does not take these options: {error}") from None
+        raise InputError(f"{name} does not take these options: {error}") from None
 
 
 def _from_object(thing: Any, env: EnvLike, options: dict[str, Any]) -> Scheduler:
@@ -233,7 +239,7 @@ def _from_object(thing: Any, env: EnvLike, options: dict[str, Any]) -> Scheduler
         try:
             inspect.signature(kind).bind(*given, **options)
         except TypeError as error:
-            raise ValueError(f"cannot make a {kind.__name__}: {error}") from None
+            raise InputError(f"cannot make a {kind.__name__}: {error}") from None
         thing, options = kind(*given, **options), {}
     if isinstance(thing, Scheduler) and not options:
         return _fitted(thing, env)
@@ -242,9 +248,9 @@ def _from_object(thing: Any, env: EnvLike, options: dict[str, Any]) -> Scheduler
         normalize = statistics.normalize_obs if statistics is not None and statistics.norm_obs else None
         return _from_model(thing, env, normalize, options)
     if options:
-        raise ValueError(f"options are for names, classes and models; {thing!r:.60} takes none")
+        raise InputError(f"options are for names, classes and models; {thing!r:.60} takes none")
     if not callable(getattr(thing, "select", thing)):
-        raise ValueError(f"{thing!r:.60} is no scheduler: expected a name, a path, a model or a function of the state")
+        raise InputError(f"{thing!r:.60} is no scheduler: expected a name, a path, a model or a function of the state")
     return UserRule(env, thing)
 
 
@@ -254,7 +260,7 @@ def _fitted(scheduler: Scheduler, env: EnvLike) -> Scheduler:
     differing = [key for key in wanted if key != "vessels" and made_for[key] != wanted[key]]
     if differing or scheduler.observer.scale != measure_scale(scenario):
         if not kind.__module__.startswith("sb3_uwsn."):
-            raise ValueError(
+            raise InputError(
                 f"this {kind.__name__} was made for a scenario with other settings "
                 f"({', '.join(differing) or 'vessels'}): make it for this one, or pass its class"
             )
@@ -274,7 +280,7 @@ def _from_model(model: Any, env: EnvLike, normalize: Normalizer | None, options:
             if isinstance(module, SubsetQNetwork):
                 return _with_options("the model", partial(_learned, env, module, **options), options)
     if options:
-        raise ValueError("only a model with shared weights takes options")
+        raise InputError("only a model with shared weights takes options")
     return Predictor(env, model, normalize)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from sb3_uwsn.envs.core import EnvCore
 from sb3_uwsn.envs.observation import Observer
 from sb3_uwsn.envs.scale import measure_scale
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.network.state import NetworkState
 from sb3_uwsn.scenario.presets import PRESETS, resolve
@@ -59,6 +60,14 @@ class Scheduler:
     trade_off: ClassVar[str | None] = None
     """The argument that sets the balance of accuracy and energy, if there is one."""
 
+    max_batch: int | None = None
+    """The most networks that it can decide for at once, if there is a limit."""
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether it decides fast enough for a comparison to sweep its trade-off unasked."""
+        return type(self).__module__.removeprefix("sb3_uwsn.schedulers.") in ("one_step", "convex", "learned")
+
     def __init__(self, env: EnvLike, observation: str | None = None) -> None:
         self.scenario, self._cores = scenario_of(env), find_cores(env)
         self.observer = self._env_observer = Observer(self.scenario, measure_scale(self.scenario))
@@ -92,16 +101,16 @@ class Scheduler:
     ) -> tuple[np.ndarray, Any]:
         """The action for one observation or a batch, as an SB3 model gives it. The action is always valid."""
         if isinstance(observation, tuple) and any(isinstance(part, dict) for part in observation):
-            raise ValueError("predict() got the (observation, info) pair of reset(): pass the observation alone")
+            raise InputError("predict() got the (observation, info) pair of reset(): pass the observation alone")
         observations, shape = np.ascontiguousarray(observation, np.float32), self._env_observer.observation_space.shape
         if observations.shape[-1:] != shape or observations.ndim > 2:
-            raise ValueError(
+            raise InputError(
                 f"expected observations of shape {shape}, got {observations.shape}: is the scenario alike?"
             )
         if not np.isfinite(observations).all():
-            raise ValueError("the observation holds NaN or infinity")
+            raise InputError("the observation holds NaN or infinity")
         if self._is_normalized:
-            raise ValueError(
+            raise InputError(
                 "a scheduler reads physical values, and this one was made with an env that normalises observations: "
                 "make it and run it without VecNormalize or NormalizeObservation"
             )
@@ -124,7 +133,7 @@ class Scheduler:
         batches = [core.simulator.networks for core in self._cores]
         if batches and np.array_equal(np.concatenate(list(map(self._env_observer.observe, batches))), observations):
             return batches
-        raise ValueError(
+        raise InputError(
             f"{type(self).__name__} needs more than this observation holds, so predict() works only on the latest "
             "observation of the env that it was made with, in this process; else use select(state) or compare()"
         )

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from sb3_uwsn.jit import borrow, inner, kernel
-from sb3_uwsn.network import symmetric
-from sb3_uwsn.network.objective import Objective, improve_by_swaps
-from sb3_uwsn.network.symmetric import ZERO, Symmetric
+from sb3_uwsn.physics import symmetric
+from sb3_uwsn.physics.symmetric import ZERO, Symmetric
+from sb3_uwsn.planning.objective import Objective, improve_by_swaps
 from sb3_uwsn.schedulers.one_step import Greedy
 from sb3_uwsn.schedulers.simple import lowest_places
 

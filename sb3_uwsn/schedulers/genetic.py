@@ -8,7 +8,7 @@ import numpy as np
 from deap import algorithms, base, tools
 
 from sb3_uwsn.jit import inner, kernel
-from sb3_uwsn.network.objective import PAPER_WEIGHT, Objective, first_places, losses
+from sb3_uwsn.planning.objective import PAPER_WEIGHT, Objective, first_places, losses
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
 from sb3_uwsn.schedulers.one_step import checked, counted
 from sb3_uwsn.subsets import NO_ITEM

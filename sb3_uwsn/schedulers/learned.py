@@ -9,6 +9,7 @@ import torch as th
 from sb3_uwsn.d3qn_per import load_policy
 from sb3_uwsn.d3qn_per.subset_network import SubsetQNetwork
 from sb3_uwsn.envs.observation import observation_kind
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
 from sb3_uwsn.schedulers.one_step import checked, minimise
@@ -31,7 +32,7 @@ class Learned(Scheduler):
 
     def __init__(self, env: EnvLike, network: SubsetQNetwork, price_factor: float = 1.0) -> None:
         if (kind := observation_kind(network.layout)) is None:
-            raise ValueError("the model was not trained on this package's observations")
+            raise InputError("the model was not trained on this package's observations")
         super().__init__(env, kind)
         self.network, self.price_factor = copy.deepcopy(network).cpu(), checked("price_factor", price_factor)
         # Training at one cluster size cannot reveal a constant in the items' terms, which matters once sizes vary.

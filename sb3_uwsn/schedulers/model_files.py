@@ -15,6 +15,7 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import ConstantSchedule
 
 from sb3_uwsn.d3qn_per.storage import DESCRIPTION_FILE, load_policy
+from sb3_uwsn.errors import InputError
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ class Normalization:
         return ((observations - self.mean) / self.deviation).clip(-self.limit, self.limit).astype(np.float32)
 
 
-def open_model(path: Path) -> tuple[Any, Normalization | None]:
+def open_model(path: Path, trust: bool = False) -> tuple[Any, Normalization | None]:
     """The policy in a model file or a run folder, and the normalisation that its run folder records."""
     file = _model_file(path)
     try:
@@ -41,11 +42,11 @@ def open_model(path: Path) -> tuple[Any, Normalization | None]:
             data = None if DESCRIPTION_FILE in archive.namelist() else json.loads(archive.read("data"))
         is_ours = data is None or "per_alpha" in data or data["policy_class"]["__module__"].startswith("sb3_uwsn")
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError):
-        raise ValueError(f"{file} is damaged, or is not a model saved by Stable-Baselines3") from None
-    policy = load_policy(file) if is_ours or data is None else _unpickle_policy(file, data)
+        raise InputError(f"{file} is damaged, or is not a model saved by Stable-Baselines3") from None
+    policy = load_policy(file) if is_ours or data is None else _unpickle_policy(file, data, trust)
     normalization = _normalization(file.parent)
     if normalization and normalization.mean.shape != policy.observation_space.shape:
-        raise ValueError(f"the VecNormalize statistics in {file.parent} are not those of {file.name}")
+        raise InputError(f"the VecNormalize statistics in {file.parent} are not those of {file.name}")
     return policy, normalization
 
 
@@ -56,8 +57,8 @@ def _model_file(path: Path) -> Path:
         if file.is_file():
             return file
     if path.is_dir():
-        raise ValueError(f"{path} holds no model: give one run's folder, such as logs/d3qn_per/UWSNTrack-v0_1")
-    raise ValueError(f"no such model file or folder: {path}")
+        raise InputError(f"{path} holds no model: give one run's folder, such as logs/d3qn_per/UWSNTrack-v0_1")
+    raise InputError(f"no such model file or folder: {path}")
 
 
 def _zoo_folders(run: Path) -> list[Path]:
@@ -65,8 +66,12 @@ def _zoo_folders(run: Path) -> list[Path]:
     return sorted(config.parent for config in run.glob("*-v[0-9]*/config.yml"))
 
 
-def _unpickle_policy(file: Path, data: dict[str, Any]) -> Any:
-    logger.warning("%s is not a D3QNPER model, so it is opened with SB3's loader, which runs pickled code", file)
+def _unpickle_policy(file: Path, data: dict[str, Any], trust: bool) -> Any:
+    if not trust:
+        raise InputError(
+            f"{file} is not a D3QNPER model, so only SB3's loader can open it, which runs pickled code. "
+            "If you trust the file, add --trust, or trust=True in Python"
+        )
     try:
         unused = dict.fromkeys(set(data) - set(_NEEDED))
         stored: Any = load_from_zip_file(file, custom_objects=unused, device="cpu")
@@ -75,7 +80,7 @@ def _unpickle_policy(file: Path, data: dict[str, Any]) -> Any:
         policy.load_state_dict(stored[1]["policy"])
     except Exception as error:  # unpickling can raise anything
         reason = " ".join(str(error).split())
-        raise ValueError(f"SB3 cannot open {file}: {type(error).__name__}: {reason:.200}") from error
+        raise InputError(f"SB3 cannot open {file}: {type(error).__name__}: {reason:.200}") from error
     return policy
 
 
@@ -122,7 +127,7 @@ def _normalization(run: Path) -> Normalization | None:
                 deviation = np.sqrt(moments["var"].floats() + settings["epsilon"])
                 return Normalization(moments["mean"].floats(), deviation, float(settings["clip_obs"]))
         except FileNotFoundError:
-            raise ValueError(f"{run} was trained with VecNormalize, but {file} is missing") from None
+            raise InputError(f"{run} was trained with VecNormalize, but {file} is missing") from None
         except (pickle.UnpicklingError, yaml.YAMLError, EOFError, LookupError, AttributeError, TypeError, ValueError):
-            raise ValueError(f"config.yml or vecnormalize.pkl in {folder} is damaged") from None
+            raise InputError(f"config.yml or vecnormalize.pkl in {folder} is damaged") from None
     return None

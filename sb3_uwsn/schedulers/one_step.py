@@ -5,8 +5,8 @@ import numpy as np
 from sb3_uwsn.envs import features as columns
 from sb3_uwsn.envs.observation import Observer
 from sb3_uwsn.envs.task import scarcity
-from sb3_uwsn.network.objective import PAPER_WEIGHT, Objective, best_subsets, good_subsets
-from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.errors import InputError, ScenarioError
+from sb3_uwsn.planning.objective import PAPER_WEIGHT, Objective, best_subsets, good_subsets
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
 from sb3_uwsn.subsets import MAX_ACTIONS
 
@@ -16,14 +16,14 @@ MAX_DP_SUBSETS = 10_000_000
 def checked(name: str, value: float, most: float = np.inf) -> float:
     """A scheduler's argument, which must lie between 0 and ``most``."""
     if not (isinstance(value, int | float | np.number) and 0 <= value <= most and np.isfinite(value)):
-        raise ValueError(f"{name} should be a number from 0 to {most}, got {value!r}")
+        raise InputError(f"{name} should be a number from 0 to {most}, got {value!r}")
     return float(value)
 
 
 def counted(name: str, value: int, least: int = 1, most: int = 2**32) -> int:
     """A scheduler's argument, which must be a whole number within limits."""
     if not (isinstance(value, int | np.integer) and least <= value <= most):
-        raise ValueError(f"{name} should be a whole number from {least} to {most:,}, got {value!r}")
+        raise InputError(f"{name} should be a whole number from {least} to {most:,}, got {value!r}")
     return int(value)
 
 

@@ -12,10 +12,10 @@ from sb3_uwsn.network.bearings import information, position_covariance, sight
 from sb3_uwsn.network.cluster import form_cluster
 from sb3_uwsn.network.filter import n_states, predict
 from sb3_uwsn.network.memory import HEARD, Networks, one
-from sb3_uwsn.network.objective import Objective, good_subsets, losses
-from sb3_uwsn.network.symmetric import ZERO
 from sb3_uwsn.physics.acoustics import transmission_loss
 from sb3_uwsn.physics.motion import X, Y, Z
+from sb3_uwsn.physics.symmetric import ZERO
+from sb3_uwsn.planning.objective import Objective, good_subsets, losses
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
 from sb3_uwsn.schedulers.one_step import checked, counted
 from sb3_uwsn.subsets import NO_ITEM

@@ -3,7 +3,8 @@
 import numpy as np
 
 from sb3_uwsn.envs.features import RANGE
-from sb3_uwsn.network.objective import first_places
+from sb3_uwsn.errors import InputError
+from sb3_uwsn.planning.objective import first_places
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
 from sb3_uwsn.subsets import AVAILABLE, NO_ITEM
 
@@ -50,4 +51,4 @@ class Everyone(Scheduler):
         return first_places(self.n_available(features), 0, self.scenario.n_candidates)
 
     def _actions(self, observations: np.ndarray) -> np.ndarray:
-        raise ValueError("waking every candidate is no action of the env: use 'all' in compare() or through select()")
+        raise InputError("waking every candidate is no action of the env: use 'all' in compare() or through select()")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.schedulers import SCHEDULERS
 

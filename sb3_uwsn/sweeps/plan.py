@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.integrations.zoo_entries import shipped_entry, with_numbers
-from sb3_uwsn.scenario.base import ScenarioError
 from sb3_uwsn.scenario.presets import DEFAULT_ID, resolve
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.sweeps.cells import Cell

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation import Results, export
 from sb3_uwsn.evaluation.statistics import METRICS, percent
 from sb3_uwsn.sweeps.cells import Cell
@@ -65,7 +66,7 @@ class SweepResults:
     def against(self, reference: str) -> pd.DataFrame:
         """:attr:`summary`, with another reference."""
         if reference not in (names := self.cells.index.unique("name")):
-            raise ValueError(f"{reference!r} has no finished cell: the names are {', '.join(names)}")
+            raise InputError(f"{reference!r} has no finished cell: the names are {', '.join(names)}")
         return self._summary(reference)
 
     def _summary(self, reference: str) -> pd.DataFrame:

@@ -11,8 +11,8 @@ from typing import Any
 from joblib import cpu_count
 from tqdm import tqdm
 
+from sb3_uwsn.errors import InputError, ScenarioError
 from sb3_uwsn.extras import require
-from sb3_uwsn.scenario.base import ScenarioError
 from sb3_uwsn.sweeps.backends import Outcomes, run_here, run_locally
 from sb3_uwsn.sweeps.cells import Cell, Failure
 from sb3_uwsn.sweeps.inputs import Inputs
@@ -43,7 +43,7 @@ def run_sweep(
     :param progress_bar: Whether to show one.
     """
     if n_jobs is not None and (n_jobs < 1 or cluster):
-        raise ValueError("the number of jobs is for this machine alone: give 1 or more, and none with a cluster")
+        raise InputError("the number of jobs is for this machine alone: give 1 or more, and none with a cluster")
     if cluster:
         require("dask", "distributed")
     spec, cells, inputs = _read(sweep)

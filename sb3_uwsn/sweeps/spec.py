@@ -7,9 +7,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from sb3_uwsn.errors import InputError, ScenarioError
 from sb3_uwsn.evaluation.comparison import MAX_EPISODES, MAX_SEED
 from sb3_uwsn.integrations.zoo_entries import ALGORITHMS
-from sb3_uwsn.scenario.base import ScenarioError, Settings
+from sb3_uwsn.scenario.base import Settings
 from sb3_uwsn.scenario.groups import Number
 from sb3_uwsn.scenario.presets import DEFAULT_ID
 from sb3_uwsn.scenario.yaml_files import read_yaml
@@ -38,7 +39,7 @@ class AlgorithmEntry(Settings):
     @classmethod
     def _known(cls, algorithm: str) -> str:
         if algorithm.lower() not in ALGORITHMS:
-            raise ValueError(f"unknown algorithm {algorithm!r}: the algorithms are {', '.join(ALGORITHMS)}")
+            raise InputError(f"unknown algorithm {algorithm!r}: the algorithms are {', '.join(ALGORITHMS)}")
         return algorithm.lower()
 
 
@@ -83,14 +84,14 @@ class Sweep(Settings):
     @classmethod
     def _refuse_other_formats(cls, values: dict[str, Any]) -> dict[str, Any]:
         if values.get("version", FORMAT_VERSION) != FORMAT_VERSION:  # said before any key that is new to this release
-            raise ValueError(f"version: {values['version']!r} is not a known sweep format: upgrade sb3_uwsn")
+            raise InputError(f"version: {values['version']!r} is not a known sweep format: upgrade sb3_uwsn")
         return values
 
     @field_validator("seeds", mode="before")
     @classmethod
     def _count_seeds(cls, seeds: Any) -> Any:
         if type(seeds) is int and not 1 <= seeds <= MAX_CELLS:
-            raise ValueError(f"give a list, or a count from 1 to {MAX_CELLS:,}; got {seeds}")
+            raise InputError(f"give a list, or a count from 1 to {MAX_CELLS:,}; got {seeds}")
         return range(seeds) if type(seeds) is int else seeds
 
     @field_validator("scenarios", mode="before")
@@ -108,7 +109,7 @@ class Sweep(Settings):
     def _spell_out_schedulers(cls, schedulers: Any) -> Any:
         for name, entry in (named := _named(schedulers)).items():
             if not isinstance(entry, str):
-                raise ValueError(f"{name}: write a scheduler and its options as one text, such as greedy:price=0.1")
+                raise InputError(f"{name}: write a scheduler and its options as one text, such as greedy:price=0.1")
         return named
 
     @field_validator("algorithms", mode="before")
@@ -122,15 +123,15 @@ class Sweep(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not self.names:
-            raise ValueError("there is nothing to run: list some schedulers or algorithms")
+            raise InputError("there is nothing to run: list some schedulers or algorithms")
         if not self.seeds:
-            raise ValueError("seeds: give at least one")
+            raise InputError("seeds: give at least one")
         _refuse_repeats(self.names)
         _refuse_repeats([f"seed {seed}" for seed in self.seeds])
         if self.reference_name not in self.names:
-            raise ValueError(f"reference: {self.reference!r} is not one of {', '.join(self.names)}")
+            raise InputError(f"reference: {self.reference!r} is not one of {', '.join(self.names)}")
         if (n_cells := len(self.scenarios) * len(self.names) * len(self.seeds)) > MAX_CELLS:
-            raise ValueError(f"this makes {n_cells:,} cells, and a sweep may have {MAX_CELLS:,}")
+            raise InputError(f"this makes {n_cells:,} cells, and a sweep may have {MAX_CELLS:,}")
         return self
 
 
@@ -143,13 +144,13 @@ def _named(entries: Any) -> dict[str, Any]:
     for key, entry in pairs:
         name = str(key).lstrip("./~") if entry is None else str(key)
         if not _NAME.fullmatch(name):
-            raise ValueError(f"a name starts with a letter or a digit and has at most 100 characters, unlike {key!r}")
+            raise InputError(f"a name starts with a letter or a digit and has at most 100 characters, unlike {key!r}")
         if name in named:
-            raise ValueError(f"{name!r} is given twice")
+            raise InputError(f"{name!r} is given twice")
         named[name] = str(key) if entry is None else entry
     return named
 
 
 def _refuse_repeats(names: list[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"{repeated[0]!r} is given twice")
+        raise InputError(f"{repeated[0]!r} is given twice")

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.sweeps.cells import Cell, Failure, Finished
 
@@ -28,7 +29,7 @@ def read_record(path: str | Path) -> dict[str, Any] | None:
         logger.warning("%s is damaged, so its cell will run again.", path)
         return None
     if is_newer:
-        raise ValueError(
+        raise InputError(
             f"{path} has format version {record['format_version']}, and this release reads up to {FORMAT_VERSION}: "
             "upgrade sb3_uwsn"
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from sb3_uwsn.envs.simulator import Simulator, Step
 from sb3_uwsn.envs.task import Scale
-from sb3_uwsn.network.objective import best_subsets
+from sb3_uwsn.planning.objective import best_subsets
 from sb3_uwsn.scenario.presets import resolve
 
 SCALE = Scale(spread=3.8, energy=0.33, price=0.15, greedy_price=0.07)

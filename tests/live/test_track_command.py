@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from sb3_uwsn import read_bearings
 from sb3_uwsn.cli import app
 from sb3_uwsn.live.replay import replay
-from sb3_uwsn.scenario.geo import to_geographic, to_local
+from sb3_uwsn.readers.geo import to_geographic, to_local
 
 ORIGIN = (-17.0, 180.0)
 NAMES = ["=A1+1", "<b>two</b>", "$three^$", *"defghi"]

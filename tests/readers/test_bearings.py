@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sb3_uwsn import read_bearings
-from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.scenario.bearings import BearingLog
 from sb3_uwsn.scenario.layouts import Layout
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from pymap3d.vincenty import vdist
 
 from sb3_uwsn import read_layout
-from sb3_uwsn.scenario.base import ScenarioError
-from sb3_uwsn.scenario.geo import to_geographic, to_local
+from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.readers.geo import to_geographic, to_local
 
 CLEAN = "name,lat,lon,depth\nA,60.5,-3.25,20\nB,60.51,-3.2,30\nC,60.55,-3.3,40\n"
 # The same nodes, with their UTM coordinates in zone 30.

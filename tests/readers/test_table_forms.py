@@ -8,9 +8,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sb3_uwsn import read_bearings, read_layout, read_tracks
+from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.readers.cells import parse_degrees, parse_number
 from sb3_uwsn.scenario import layouts
-from sb3_uwsn.scenario.base import ScenarioError, Settings
-from sb3_uwsn.scenario.cells import parse_degrees, parse_number
+from sb3_uwsn.scenario.base import Settings
 from sb3_uwsn.scenario.sources import LayoutFile
 
 LAYOUT = "name,x,y,depth\nA,0,10.5,20\nB,1250.25,-300,30.5\nC,-400,800,25\n"
@@ -111,7 +112,7 @@ def test_an_absent_or_overlong_file(write, tmp_path, monkeypatch):
 
 
 def test_chunks_do_not_change_the_result(write, monkeypatch):
-    monkeypatch.setattr("sb3_uwsn.scenario.tables._CHUNK_CELLS", 4)
+    monkeypatch.setattr("sb3_uwsn.readers.tables._CHUNK_CELLS", 4)
     layout = read_layout(write(LAYOUT.replace("30.5", "30.5 m") + "\nD,5,5,5\n"), where={"Name": ["a", "B", "C"]})
     assert (layout.names, layout.positions.tolist()) == (("A", "B", "C"), POSITIONS)
 

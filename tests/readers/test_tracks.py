@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sb3_uwsn import read_tracks
-from sb3_uwsn.scenario.base import ScenarioError
+from sb3_uwsn.errors import ScenarioError
 
 START = datetime(2024, 3, 12, 23, 59, 30)
 FIXES = [
@@ -174,7 +174,7 @@ def test_doubtful_tracks_are_refused(write, text, message):
     ],
 )
 def test_iso_times_may_turn_into_another_spelling(write, monkeypatch, chunk_rows, last, seconds):
-    monkeypatch.setattr("sb3_uwsn.scenario.tables._CHUNK_ROWS", chunk_rows)
+    monkeypatch.setattr("sb3_uwsn.readers.tables._CHUNK_ROWS", chunk_rows)
     (track,) = tracks = read_tracks(write(plain(["2024-03-12 10:00", "2024-03-12 10:00:10", last], [0, 20, 60])))
     assert track.times.tolist() == [0, 10, *seconds]
     assert tracks.dropped == ({} if seconds else {"without a time": 1})

@@ -6,7 +6,7 @@ import numpy as np
 
 from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.simulator import Simulator
-from sb3_uwsn.network.objective import good_subsets
+from sb3_uwsn.planning.objective import good_subsets
 from sb3_uwsn.scenario.settings import Scenario
 
 DEFAULT = Scenario()

@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize
 
 from sb3_uwsn import make_scheduler
-from sb3_uwsn.network.objective import losses
+from sb3_uwsn.planning.objective import losses
 from sb3_uwsn.schedulers.convex import relax
 
 from .problems import LARGE, SCENARIOS, under_way

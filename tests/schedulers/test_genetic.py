@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sb3_uwsn import make_scheduler
-from sb3_uwsn.network.objective import good_subsets, losses
+from sb3_uwsn.planning.objective import good_subsets, losses
 
 from .problems import DEFAULT, LARGE, SCENARIOS, under_way
 

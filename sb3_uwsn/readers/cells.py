@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from sb3_uwsn.scenario.columns import UNITS
+from sb3_uwsn.readers.columns import UNITS
 
 _MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "?", "–", "—")  # noqa: RUF001
 MISSING = frozenset({"", "NaN", "None", *_MISSING_WORDS, *map(str.upper, _MISSING_WORDS)})

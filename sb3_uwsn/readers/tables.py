@@ -17,11 +17,10 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from sb3_uwsn.scenario.base import ScenarioError
-from sb3_uwsn.scenario.cells import MISSING, could_be_thousands, parse_degrees, parse_number, tidy_name
-from sb3_uwsn.scenario.columns import TIME_ROLES, Column, Role, squash
-from sb3_uwsn.scenario.header import SPACES, Header, find_header
-from sb3_uwsn.scenario.sources import TableFile
+from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.readers.cells import MISSING, could_be_thousands, parse_degrees, parse_number, tidy_name
+from sb3_uwsn.readers.columns import TIME_ROLES, Column, Role, squash
+from sb3_uwsn.readers.header import SPACES, Header, find_header
 
 logger = logging.getLogger("sb3_uwsn")
 
@@ -43,7 +42,7 @@ class Table:
     :param max_rows: A file with more lines is refused before it is parsed.
     """
 
-    def __init__(self, source: TableFile, roles: dict[str, Role], max_rows: int) -> None:
+    def __init__(self, source: Any, roles: dict[str, Role], max_rows: int) -> None:
         self.source, self.roles = source, roles
         self.named = dict(source.columns)
         self.dropped: Counter[str] = Counter()

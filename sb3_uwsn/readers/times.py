@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from dateutil import parser
 
-from sb3_uwsn.scenario.cells import parse_number
-from sb3_uwsn.scenario.columns import SECONDS, Column
-from sb3_uwsn.scenario.tables import Table
+from sb3_uwsn.readers.cells import parse_number
+from sb3_uwsn.readers.columns import SECONDS, Column
+from sb3_uwsn.readers.tables import Table
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_uwsn.jit import borrow, inner, kernel
-from sb3_uwsn.network import symmetric
-from sb3_uwsn.network.symmetric import ZERO, Symmetric
+from sb3_uwsn.physics import symmetric
+from sb3_uwsn.physics.symmetric import ZERO, Symmetric
 from sb3_uwsn.subsets import NO_ITEM
 
 PAPER_WEIGHT = 0.6

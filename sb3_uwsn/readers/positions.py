@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sb3_uwsn.scenario.columns import METRES, RADIANS, Column
-from sb3_uwsn.scenario.geo import Origin, centre, to_local
-from sb3_uwsn.scenario.tables import Table, logger
+from sb3_uwsn.readers.columns import METRES, RADIANS, Column
+from sb3_uwsn.readers.geo import Origin, centre, to_local
+from sb3_uwsn.readers.tables import Table, logger
 
 _SAMPLE = 2_000
 _BATCH = 10_000  # rows projected at once, whose intermediate arrays stay in the processor's cache

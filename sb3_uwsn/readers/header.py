@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sb3_uwsn.scenario.cells import could_be_thousands, decimal_mark, is_word
-from sb3_uwsn.scenario.columns import UNITS, Column, split_words
+from sb3_uwsn.readers.cells import could_be_thousands, decimal_mark, is_word
+from sb3_uwsn.readers.columns import UNITS, Column, split_words
 
 SPACES = " "
 _SEPARATORS = ("\t", ";", "|", ",")

@@ -1,0 +1,1 @@
+"""The problem that one step poses to a scheduler, and searches over its subsets."""

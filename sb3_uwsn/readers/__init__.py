@@ -1,0 +1,1 @@
+"""Parsing users' tables: their text, columns, times and positions."""
