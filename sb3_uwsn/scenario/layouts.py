@@ -37,6 +37,8 @@ class Layout:
     """Latitude and longitude of the local frame, or None for a file in metres."""
     dropped: dict[str, int] = field(default_factory=dict)
     """The number of dropped rows, by reason."""
+    has_depths: bool = True
+    """False if no node has a depth and ``missing_depth`` is not set. The depths in ``positions`` are then 0."""
 
 
 def read_layout(path: str | PathLike[str] | LayoutFile, **options: Any) -> Layout:
@@ -72,8 +74,9 @@ def read_layout(path: str | PathLike[str] | LayoutFile, **options: Any) -> Layou
             f"the node on line {table.frame.index[rows[distances.argmax()]]} lies {distances.max() / 1000:,.0f} km"
             " from the others; correct its position, or choose one array with where"
         )
+    has_depths = source.missing_depth is not None or bool(np.isfinite(depths).any())
     depths = _fill_depths(source, depths)
-    return Layout(np.column_stack([flat, depths]), tuple(nodes), origin, table.report())
+    return Layout(np.column_stack([flat, depths]), tuple(nodes), origin, table.report(), has_depths)
 
 
 def _drop_totals(table: Table) -> None:

@@ -136,3 +136,10 @@ def test_dropped_rows_and_filled_depths_are_reported(write, caplog):
 def test_doubtful_layouts_are_refused(write, text, message):
     with pytest.raises(ScenarioError, match=message):
         read_layout(write(text))
+
+
+def test_a_layout_says_whether_it_has_depths(write):
+    assert read_layout(write(CLEAN)).has_depths
+    for text in ("x,y\n0,0\n90,0\n", "x,y,depth\n0,0,\n90,0,NA\n"):
+        assert not read_layout(write(text)).has_depths
+        assert read_layout(write(text), missing_depth=0).has_depths
