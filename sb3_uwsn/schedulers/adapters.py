@@ -1,10 +1,7 @@
 """Making a :class:`Scheduler` of whatever a user brings: a name, a model, a function, a file."""
 
-import importlib
-import importlib.util
 import inspect
 import re
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,6 +18,7 @@ from sb3_uwsn.network.state import NetworkState
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.schedulers import SCHEDULERS, make_scheduler
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
+from sb3_uwsn.schedulers.import_paths import IMPORT_PATH, import_object
 from sb3_uwsn.subsets import NO_ITEM, SubsetSpace
 
 Normalizer = Callable[[np.ndarray], np.ndarray]
@@ -28,7 +26,6 @@ Normalizer = Callable[[np.ndarray], np.ndarray]
 MAX_BATCH_ACTIONS = 2_000_000
 
 _WITH_OPTIONS = re.compile(r"(?P<target>.+?):(?P<options>\w+=.*)")
-_IMPORT_PATH = re.compile(r"(?P<module>.+\.py|[A-Za-z_][\w.]*):(?P<attribute>[A-Za-z_][\w.]*)")
 
 
 class UserRule(Scheduler):
@@ -143,7 +140,7 @@ def as_scheduler(thing: Any, env: EnvLike, trust: bool = False) -> Scheduler:
     - a :class:`Scheduler` or a subclass. One of this package's that was made for another scenario is made again;
     - a model or a policy, or another object with SB3's ``predict``;
     - a function ``f(state) -> node indices``, or an object or a class with such a method ``select``;
-    - the import path of one of those: ``"module:name"`` or ``"file.py:name"``;
+    - the import path of one of those: ``"module:name"`` or ``"file.py:name"``, in the user's own code;
     - a saved model, or a folder from RL Zoo or from ``sb3-uwsn demo``.
 
     :param env: An environment of this package, an id, a Scenario or a scenario's YAML path.
@@ -154,7 +151,7 @@ def as_scheduler(thing: Any, env: EnvLike, trust: bool = False) -> Scheduler:
     target, options = _split_options(str(thing))
     if isinstance(thing, str) and target.lower() in SCHEDULERS:
         return _with_options(target, partial(make_scheduler, target, env, **options), options)
-    if _IMPORT_PATH.fullmatch(target) and not Path(target).exists():
+    if IMPORT_PATH.fullmatch(target) and not Path(target).exists():
         return _from_object(import_object(target), env, options)
     if Path(target).suffix == ".py":
         raise InputError(f"say which function or class of {target} to use, as in {target}:my_rule")
@@ -180,32 +177,6 @@ def remake(scheduler: Scheduler, env: EnvLike, **changes: Any) -> Scheduler:
     return kind(env, **{name: known[name] for name in names})
 
 
-def import_object(path: str) -> Any:
-    """The object that ``module:name`` or ``file.py:name`` names. Modules are also looked for in the working folder."""
-    if not (match := _IMPORT_PATH.fullmatch(path)):
-        raise InputError(f"expected an import path such as my_module:name or my_file.py:name, got {path!r}")
-    source = match["module"]
-    file = Path(source).expanduser().resolve() if source.endswith(".py") else None
-    if (folder := str(file.parent if file else Path.cwd())) not in sys.path:
-        sys.path.append(folder)
-    try:
-        found = _run_file(file) if file else importlib.import_module(source)
-    except (ImportError, SyntaxError, FileNotFoundError) as error:
-        raise InputError(f"cannot import {source}: {error}") from None
-    for name in match["attribute"].split("."):
-        if not hasattr(found, name):
-            raise InputError(f"{source} has no {match['attribute']!r}")
-        found = getattr(found, name)
-    return found
-
-
-def _run_file(file: Path) -> Any:
-    spec: Any = importlib.util.spec_from_file_location("_user_" + re.sub(r"\W", "_", str(file)), file)
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 def _split_options(text: str) -> tuple[str, dict[str, Any]]:
     if not (match := _WITH_OPTIONS.fullmatch(text)) or Path(text).exists():
         return text, {}
@@ -214,7 +185,7 @@ def _split_options(text: str) -> tuple[str, dict[str, Any]]:
         key, _, value = map(str.strip, option.partition("="))
         try:
             options[key] = yaml.safe_load(value)
-        except yaml.YAMLError:
+        except (yaml.YAMLError, RecursionError, ValueError):  # the last is for a date such as 2020-13-01
             value = ""
         if not value:
             raise InputError(f"{text}: expected options of the form key=value,key=value")
@@ -235,6 +206,8 @@ def _with_options(name: str, make: Callable[[], Any], options: dict[str, Any]) -
 def _from_object(thing: Any, env: EnvLike, options: dict[str, Any]) -> Scheduler:
     if isinstance(thing, type):
         kind = thing
+        if not (hasattr(kind, "select") or hasattr(kind, "predict") or "__call__" in dir(kind)):
+            raise InputError(f"{kind.__name__} is no scheduler: a class needs a method select(state)")
         given = (env,) if issubclass(kind, Scheduler) else ()
         try:
             inspect.signature(kind).bind(*given, **options)

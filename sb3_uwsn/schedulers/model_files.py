@@ -14,7 +14,7 @@ import yaml
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import ConstantSchedule
 
-from sb3_uwsn.d3qn_per.storage import DESCRIPTION_FILE, load_policy
+from sb3_uwsn.d3qn_per.storage import DESCRIPTION_FILE, load_policy, read_description
 from sb3_uwsn.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -39,11 +39,18 @@ def open_model(path: Path, trust: bool = False) -> tuple[Any, Normalization | No
     file = _model_file(path)
     try:
         with zipfile.ZipFile(file) as archive:
-            data = None if DESCRIPTION_FILE in archive.namelist() else json.loads(archive.read("data"))
-        is_ours = data is None or "per_alpha" in data or data["policy_class"]["__module__"].startswith("sb3_uwsn")
+            names = archive.namelist()
+            data: Any = json.loads(archive.read("data")) if "data" in names else None
+        if DESCRIPTION_FILE in names:
+            needs_pickle = data is not None and "custom_part" in read_description(file)
+        else:  # one of ours that has lost its description is damaged
+            needs_pickle = "per_alpha" not in data and not data["policy_class"]["__module__"].startswith("sb3_uwsn")
+    except InputError:
+        raise
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError):
         raise InputError(f"{file} is damaged, or is not a model saved by Stable-Baselines3") from None
-    policy = load_policy(file) if is_ours or data is None else _unpickle_policy(file, data, trust)
+    # What the file says of itself only chooses the loader. The one that unpickles always asks for trust.
+    policy = _unpickle_policy(file, data, trust) if needs_pickle else load_policy(file)
     normalization = _normalization(file.parent)
     if normalization and normalization.mean.shape != policy.observation_space.shape:
         raise InputError(f"the VecNormalize statistics in {file.parent} are not those of {file.name}")
@@ -69,7 +76,7 @@ def _zoo_folders(run: Path) -> list[Path]:
 def _unpickle_policy(file: Path, data: dict[str, Any], trust: bool) -> Any:
     if not trust:
         raise InputError(
-            f"{file} is not a D3QNPER model, so only SB3's loader can open it, which runs pickled code. "
+            f"{file} is not a plain D3QNPER model, so only SB3's loader can open it, which runs pickled code. "
             "If you trust the file, add --trust, or trust=True in Python"
         )
     try:

@@ -7,11 +7,12 @@ import numpy as np
 
 from sb3_uwsn.envs.task import build_task, priced_cost
 from sb3_uwsn.jit import borrow, inner, kernel
-from sb3_uwsn.network import cycle, symmetric
+from sb3_uwsn.network import cycle
 from sb3_uwsn.network.bearings import information, position_covariance, sight
 from sb3_uwsn.network.cluster import form_cluster
 from sb3_uwsn.network.filter import n_states, predict
 from sb3_uwsn.network.memory import HEARD, Networks, one
+from sb3_uwsn.physics import symmetric
 from sb3_uwsn.physics.acoustics import transmission_loss
 from sb3_uwsn.physics.motion import X, Y, Z
 from sb3_uwsn.physics.symmetric import ZERO

@@ -1,3 +1,5 @@
+import base64
+import json
 import pickle
 import sys
 import zipfile
@@ -13,6 +15,7 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_uwsn import D3QNPER, Scenario, Scheduler, compare, make_batched_env, make_scheduler
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.schedulers import SCHEDULERS
 from sb3_uwsn.schedulers.adapters import as_scheduler, remake
 from sb3_uwsn.schedulers.learned import Learned
@@ -21,8 +24,8 @@ SHORT = Scenario(n_steps=10)
 SMALL = {"policy_kwargs": {"net_arch": [8]}, "seed": 0}
 
 
-def errors(thing, scenario=SHORT):
-    return compare({"it": thing}, scenario, n_episodes=3, baseline=None).episodes["rmse"].tolist()
+def errors(thing, scenario=SHORT, **options):
+    return compare({"it": thing}, scenario, n_episodes=3, baseline=None, **options).episodes["rmse"].tolist()
 
 
 def replayed(replay, act, scenario=SHORT):
@@ -108,7 +111,7 @@ def test_an_object_sees_one_episode_at_a_time():
         ("greedy:prize=1", "prize"),
         ("greedy:price=", "key=value"),
         ("no_such_module:rule", "cannot import"),
-        ("math:rule", "math has no 'rule'"),
+        ("sb3_uwsn.schedulers.simple:Rule", "simple has no 'Rule'"),
         ("rules.py", "say which function"),
         ("missing.zip", "no such model file"),
     ],
@@ -208,27 +211,63 @@ def zoo_run(folder, make_model, protocol=4):
 
 
 @pytest.mark.parametrize("protocol", [4, 5])
-def test_a_zoo_run_keeps_its_normalisation_and_says_that_it_needs_pickle(replay, tmp_path, caplog, protocol):
+def test_a_zoo_run_keeps_its_normalisation_and_is_unpickled_only_if_trusted(replay, tmp_path, protocol):
     model, act = zoo_run(tmp_path, lambda venv: scrambled(DQN("MlpPolicy", venv, buffer_size=10, **SMALL)), protocol)
     expected = replayed(replay, act)
-    assert errors(tmp_path) == expected
-    assert len(caplog.messages) == 1 and "pickled code" in caplog.messages[0]
+    with pytest.raises(InputError, match="--trust"):
+        errors(tmp_path)
+    assert errors(tmp_path, trust=True) == expected
     assert errors(model) == expected
-    assert errors(tmp_path / "UWSNTrack-v0.zip") == expected
+    assert errors(tmp_path / "UWSNTrack-v0.zip", trust=True) == expected
     assert errors(model.policy) != expected
 
     (tmp_path / "UWSNTrack-v0/vecnormalize.pkl").unlink()
     with pytest.raises(ValueError, match=r"vecnormalize\.pkl is missing"):
-        errors(tmp_path)
+        errors(tmp_path, trust=True)
+
+
+class Touch:
+    """Makes a file when it is unpickled."""
+
+    def __init__(self, file):
+        self.file = str(file)
+
+    def __reduce__(self):
+        return open, (self.file, "w")
+
+
+@pytest.mark.parametrize("claim", ["nothing", "per_alpha", "our module", "description", "custom part", "no archive"])
+@pytest.mark.parametrize("name", ["model.zip", "model.onnx", "model"])
+def test_no_file_is_unpickled_without_trust_whatever_it_claims(shared, tmp_path, claim, name):
+    shared.save(tmp_path / "real.zip")
+    description = json.loads(zipfile.ZipFile(tmp_path / "real.zip").read("d3qn_per.json"))
+    payload = pickle.dumps(Touch(tmp_path / "ran"), protocol=2)
+    module = "sb3_uwsn.d3qn_per" if claim == "our module" else "stable_baselines3"
+    data = {"policy_class": {":serialized:": base64.b64encode(payload).decode(), "__module__": module}}
+    with zipfile.ZipFile(tmp_path / name, "w") as archive:
+        archive.writestr("data", json.dumps(data | ({"per_alpha": 0.6} if claim == "per_alpha" else {})))
+        archive.writestr("policy.pth", payload)
+        if claim in ("description", "custom part"):
+            extra = {"custom_part": "activation"} if claim == "custom part" else {}
+            archive.writestr("d3qn_per.json", json.dumps(description | extra))
+    if claim == "no archive":
+        (tmp_path / name).write_bytes(payload)
+    with pytest.raises(InputError, match=r"--trust|damaged"):
+        as_scheduler(tmp_path / name, SHORT)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_our_model_with_a_custom_part_opens_if_trusted(tmp_path):
+    model = d3qn(gym.make("UWSNTrack-v0", scenario=SHORT), activation_fn=th.nn.Tanhshrink)
+    model.save(tmp_path / "model.zip")
+    with pytest.raises(InputError, match="--trust"):
+        errors(tmp_path / "model.zip")
+    assert errors(tmp_path / "model.zip", trust=True) == errors(model)
 
 
 def test_statistics_are_read_without_running_what_they_name(shared, tmp_path):
-    class Touch:
-        def __reduce__(self):
-            return open, (str(tmp_path / "ran"), "w")
-
     zoo_run(tmp_path, lambda venv: shared)
-    (tmp_path / "UWSNTrack-v0/vecnormalize.pkl").write_bytes(pickle.dumps(Touch()))
+    (tmp_path / "UWSNTrack-v0/vecnormalize.pkl").write_bytes(pickle.dumps(Touch(tmp_path / "ran")))
     with pytest.raises(ValueError, match="damaged"):
         errors(tmp_path)
     assert not (tmp_path / "ran").exists()
