@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class ScenarioError(InputError):
     """A setting or an input file is wrong. The message names the cause."""
+
+
+class BusyError(InputError):
+    """Another run is writing to the same place."""

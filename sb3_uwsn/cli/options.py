@@ -19,26 +19,31 @@ Changes = Annotated[
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
 
+_EXPECTED = "expected KEY=VALUE, as in sensor.range=500 or target.speed=[2,4]"
+
 
 def parse_changes(changes: list[str] | None) -> dict[str, Any]:
     """Nested settings from texts of the form ``group.key=value``, whose values are YAML."""
     import yaml
 
     from sb3_uwsn.scenario.settings import merge
-    from sb3_uwsn.scenario.yaml_files import parse_yaml
+    from sb3_uwsn.scenario.yaml_files import MAX_DEPTH, parse_yaml
 
     settings: dict[str, Any] = {}
     for change in sorted(changes or (), key=lambda change: change.partition("=")[0].count(".")):  # groups go first
         path, equals, text = change.partition("=")
         keys = path.strip().split(".")
+        option = f"--set {change:.80}"
+        if not (equals and all(keys)):
+            raise InputError(f"{option}: {_EXPECTED}")
+        if len(keys) > MAX_DEPTH:
+            raise InputError(f"{option}: it is nested more than {MAX_DEPTH} levels deep")
         try:
             value = parse_yaml(text)
-        except yaml.YAMLError:
-            equals = ""
-        if not (equals and all(keys)):
-            raise InputError(f"--set {change}: expected KEY=VALUE, as in sensor.range=500 or target.speed=[2,4]")
+        except yaml.YAMLError as error:
+            raise InputError(f"{option}: {getattr(error, 'problem', 'it is not text')}; {_EXPECTED}") from None
         if keys[0] in ("scenario", "env_id", "path"):
-            raise InputError(f"--set {change}: {keys[0]} is no setting; see --help for the option that names it")
+            raise InputError(f"{option}: {keys[0]} is no setting; see --help for the option that names it")
         for key in reversed(keys):
             value = {key: value}
         settings = merge(settings, value)
