@@ -3,21 +3,25 @@
 Numba checks only the file that defines a kernel, so it misses an edit to a kernel or a constant imported from
 another file. Here each module's cache lives in a folder named after its own source and all that it imports from
 this package. The folder is in the user's cache, so a read-only install works. Where even that cannot be
-written, each process compiles for itself.
+written, each process compiles for itself. A damaged file is compiled again.
 """
 
 import ast
 import hashlib
 import os
+import pickle
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import intrinsic, register_jitable
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.serialize import dumps
+from numba.extending import lower_builtin, register_jitable, type_callable
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -47,18 +51,74 @@ def source_digest(file: Path) -> str:
     return hashlib.sha256(source + imported.encode()).hexdigest()[:16]
 
 
+class _Checksummed(CompileResultCacheImpl):
+    """Stores compiled code with a checksum, since damaged machine code would load and then crash or miscompute."""
+
+    def reduce(self, compiled: Any) -> tuple[int, bytes]:
+        payload = dumps(super().reduce(compiled))
+        return zlib.crc32(payload), payload
+
+    def rebuild(self, target_context: Any, stored: tuple[int, bytes]) -> Any:
+        checksum, payload = stored
+        if zlib.crc32(payload) != checksum:
+            raise pickle.UnpicklingError("the checksum differs")
+        return super().rebuild(target_context, pickle.loads(payload))
+
+
+class _KernelCache(FunctionCache):
+    """Numba's cache, except that a damaged file or a full disk costs only a compilation."""
+
+    _impl_class = _Checksummed
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(signature, target_context)
+        except Exception:  # unpickling a damaged file can raise anything
+            try:
+                self.flush()
+            except OSError:
+                self.disable()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+def _cache_folder(function: Callable[..., Any]) -> Path:
+    root = Path(CONFIG.CACHE_DIR) if CONFIG.CACHE_DIR else user_cache_path()
+    folder = root / _PACKAGE.name / source_digest(Path(function.__code__.co_filename))
+    return folder / "boundscheck" if CONFIG.BOUNDSCHECK else folder  # Numba's own key leaves this setting out
+
+
 def kernel(function: Function) -> Function:
     """Compile a function on its first call. It releases the GIL, and division by zero follows NumPy."""
-    chosen = CONFIG.CACHE_DIR
-    root = Path(chosen) if chosen else user_cache_path()
-    folder = root / _PACKAGE.name / source_digest(Path(function.__code__.co_filename))
+    if CONFIG.DISABLE_JIT:
+        return _interpreted(function)
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    folder = _cache_folder(function)
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    CONFIG.CACHE_DIR = str(folder)
-    try:
-        return cast(Function, numba.njit(cache=os.access(folder, os.W_OK), nogil=True, error_model="numpy")(function))
-    finally:
-        CONFIG.CACHE_DIR = chosen
+    if os.access(folder, os.W_OK):
+        # Numba has no argument for a cache's folder or class. It reads this setting as the cache is made.
+        users_folder = CONFIG.CACHE_DIR
+        CONFIG.CACHE_DIR = str(folder)
+        try:
+            dispatcher._cache = _KernelCache(function)
+        finally:
+            CONFIG.CACHE_DIR = users_folder
+    return cast(Function, dispatcher)
+
+
+def _interpreted(function: Function) -> Function:
+    """A kernel as plain Python, for ``NUMBA_DISABLE_JIT=1``. As in compiled code, arithmetic gives no warnings."""
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*arguments)
+
+    return cast(Function, run)
 
 
 def inner(function: Function) -> Function:
@@ -71,23 +131,42 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always")(function))
 
 
-@intrinsic
-def _borrow(typing_context: Any, array: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = context.make_array(array)(context, builder, arguments[0])
-        view.meminfo, view.parent = view.meminfo.type(None), view.parent.type(None)
-        return view._getvalue()
+def borrow(array: np.ndarray) -> np.ndarray:
+    """In a kernel, a view that takes no part in reference counting. The caller must keep the array alive.
 
-    return array(array), generate
+    Numba counts references atomically each time that it passes an array on, which costs more than small kernels do.
+    Called from Python, it returns the array.
+    """
+    return array
 
 
-borrow = cast(Callable[[np.ndarray], np.ndarray], _borrow)
-"""In a kernel, a view that takes no part in reference counting. The caller must keep the array alive.
+@type_callable(borrow)
+def _type_borrow(typing_context: Any) -> Any:
+    return lambda array: array
 
-Numba counts references atomically each time that it passes an array on, which costs more than small kernels do.
-"""
+
+@lower_builtin(borrow, numba.types.Array)
+def _compile_borrow(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    view = context.make_array(signature.return_type)(context, builder, arguments[0])
+    view.meminfo = view.meminfo.type(None)
+    view.parent = view.parent.type(None)
+    return view._getvalue()
+
+
+class _PythonRecord(np.void):
+    """Has its fields as attributes, for ``NUMBA_DISABLE_JIT=1``. ``np.record`` does too, but several times slower."""
+
+    def __getattribute__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except ValueError:
+            return super().__getattribute__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
 
 
 def record(**fields: Any) -> np.dtype:
     """The type of a record with named fields, which kernels read as attributes."""
-    return np.dtype(list(fields.items()), align=True)
+    dtype = np.dtype(list(fields.items()), align=True)
+    return np.dtype((_PythonRecord, dtype)) if CONFIG.DISABLE_JIT else dtype

@@ -1,6 +1,11 @@
 import ast
+import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from sb3_uwsn import jit
@@ -37,3 +42,71 @@ def test_the_package_imports_itself_only_in_the_form_that_the_key_follows():
         for node in ast.walk(ast.parse(source)) if "sb3_uwsn.jit" in source else ():
             assert not (isinstance(node, ast.ImportFrom) and node.level), file
             assert not (isinstance(node, ast.Import) and node.names[0].name.startswith("sb3_uwsn")), file
+
+
+def third(values):
+    return jit.borrow(values)[2]
+
+
+@pytest.fixture
+def new_kernel(tmp_path, monkeypatch):
+    """Makes a kernel that knows only what is on disk, as in a new process."""
+    monkeypatch.setattr(jit.CONFIG, "CACHE_DIR", str(tmp_path))
+    return lambda: jit.kernel(third)
+
+
+def flip_machine_code(data):
+    """The pickle stays valid, so only a checksum can tell."""
+    middle = len(data) // 4
+    return data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "damage"),
+    [
+        ("nbi", lambda data: data[: len(data) // 2]),
+        ("nbi", lambda data: b""),
+        ("nbc", lambda data: data[: len(data) // 2]),
+        ("nbc", lambda data: bytes(len(data))),
+        ("nbc", flip_machine_code),
+    ],
+)
+def test_a_damaged_file_is_compiled_again_once(new_kernel, tmp_path, suffix, damage):
+    new_kernel()(np.arange(3))
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    file.write_bytes(damage(file.read_bytes()))
+    for n_hits in (0, 1):
+        kernel = new_kernel()
+        assert kernel(np.arange(3)) == 2
+        assert len(kernel.stats.cache_hits) == n_hits
+
+
+def test_code_without_bounds_checks_is_not_reused_with_them(new_kernel, monkeypatch):
+    monkeypatch.setattr(jit.CONFIG, "BOUNDSCHECK", 0)
+    new_kernel()(np.arange(3))
+    monkeypatch.setattr(jit.CONFIG, "BOUNDSCHECK", 1)
+    with pytest.raises(IndexError):
+        new_kernel()(np.arange(3)[:2])
+
+
+EPISODES = """
+import gymnasium, sb3_uwsn.envs.scale
+sb3_uwsn.envs.scale.N_PASSES = 2  # the pilot passes are slow in plain Python
+rewards = []
+for name in ("UWSNTrack-v0", "UWSNLifetime-v0", "UWSNFaulty-v0"):
+    env = gymnasium.make(name)
+    scheduler = sb3_uwsn.make_scheduler("greedy", env)
+    observation, _ = env.reset(seed=0)
+    for _ in range(8):
+        observation, reward, *_ = env.step(scheduler.predict(observation)[0])
+        rewards.append(float(reward))
+print(rewards)
+"""
+
+
+def test_the_envs_give_the_same_rewards_without_the_compiler():
+    def rewards(disabled):
+        variables = os.environ | {"NUMBA_DISABLE_JIT": disabled}
+        return json.loads(subprocess.check_output([sys.executable, "-W", "error", "-c", EPISODES], env=variables))
+
+    assert rewards("1") == pytest.approx(rewards("0"), rel=1e-5)
