@@ -153,7 +153,7 @@ def _compile_borrow(context: Any, builder: Any, signature: Any, arguments: Any) 
     return view._getvalue()
 
 
-class _PythonRecord(np.void):
+class _PythonRecord(np.void):  # type: ignore[misc]
     """Has its fields as attributes, for ``NUMBA_DISABLE_JIT=1``. ``np.record`` does too, but several times slower."""
 
     def __getattribute__(self, name: str) -> Any:

@@ -44,7 +44,7 @@ class _Loader(yaml.SafeLoader):
         super().fetch_flow_collection_start(token_class)
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
-        event = self.peek_event()
+        event: Any = self.peek_event()
         if self._depth > MAX_DEPTH:
             raise _too_deep(event.start_mark)
         self._depth += 1
