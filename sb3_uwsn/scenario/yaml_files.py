@@ -21,8 +21,12 @@ class _Extent(NamedTuple):
     depth: int
 
 
+def _refusal(problem: str, place: Any) -> yaml.YAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=place)
+
+
 def _too_deep(place: Any) -> yaml.YAMLError:
-    return yaml.MarkedYAMLError(problem=f"it is nested more than {MAX_DEPTH} levels deep", problem_mark=place)
+    return _refusal(f"it is nested more than {MAX_DEPTH} levels deep", place)
 
 
 class _Loader(yaml.SafeLoader):
@@ -44,7 +48,7 @@ class _Loader(yaml.SafeLoader):
         super().fetch_flow_collection_start(token_class)
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
-        event: Any = self.peek_event()
+        event = self.peek_event()
         if self._depth > MAX_DEPTH:
             raise _too_deep(event.start_mark)
         self._depth += 1
@@ -53,7 +57,7 @@ class _Loader(yaml.SafeLoader):
         if not isinstance(event, yaml.AliasEvent):
             self._extents[node] = self._measure(node)
         elif node not in self._extents:
-            raise yaml.MarkedYAMLError(problem=f"*{event.anchor} is used inside itself", problem_mark=event.start_mark)
+            raise _refusal(f"*{event.anchor} is used inside itself", event.start_mark)
         return node
 
     def _measure(self, node: yaml.Node) -> _Extent:
@@ -67,7 +71,7 @@ class _Loader(yaml.SafeLoader):
             raise _too_deep(node.start_mark)
         if size > MAX_BYTES:
             problem = f"with its aliases written out, it has more than {MAX_BYTES:,} characters"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+            raise _refusal(problem, node.start_mark)
         return _Extent(size, depth)
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
@@ -77,17 +81,17 @@ class _Loader(yaml.SafeLoader):
         try:
             return super().construct_object(node, deep)
         except ValueError as error:  # a date such as 2013-13-01
-            raise yaml.MarkedYAMLError(problem=str(error), problem_mark=node.start_mark) from None
+            raise _refusal(str(error), node.start_mark) from None
         except (LookupError, AttributeError, TypeError):  # how PyYAML fails on a wrong tag, as in !!bool maybe
             problem = f"this is no {node.tag.rpartition(':')[-1]}"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+            raise _refusal(problem, node.start_mark) from None
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+                    raise _refusal(f"{key.value!r} is given twice", key.start_mark)
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
