@@ -1,6 +1,6 @@
 """Our schedulers as a Stone Soup ``SensorManager``, over bearing sensors that sleep unless they are woken."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -83,14 +83,17 @@ class SchedulerManager(SensorManager):
     predictor: Predictor = Property(doc="Predicts a track to the time of the action.")
     scheduler: Any = Property(default="pretrained", doc="A name, a scheduler, a model, its path, or a function.")
     scenario: Any = Property(default="UWSNTrack-v0", doc="Sets the cluster size, the ranges and the energy model.")
-    state_mapping: tuple[int, int, int, int] = Property(
-        default=(0, 2, 1, 3), doc="Where east, north and their rates are in a track's state."
+    state_mapping: tuple[int, int, int, int] | None = Property(
+        default=None,
+        doc="Where east, north and their rates are in a track's state. By default it follows from the sensors' "
+        "position_mapping, with each rate right after its position, as in Stone Soup's motion models.",
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if not self.sensors or not all(isinstance(sensor, BearingNode) for sensor in self.sensors):
             raise InputError("sensors: expected BearingNode sensors, which can be woken")
+        self._states = _state_indices(self.sensors, self.state_mapping)
         self.nodes = sorted(self.sensors, key=lambda sensor: sensor.position.ravel().tolist())
         self._positions = np.array([node.position.ravel()[:2] for node in self.nodes], float)
         self._variances = np.array([np.ravel(node.noise_covar)[0] for node in self.nodes], float)
@@ -121,19 +124,45 @@ class SchedulerManager(SensorManager):
         if nchoose != 1:
             raise InputError(f"nchoose: a scheduler makes one choice, not {nchoose}")
         self._start = self._start or timestamp
-        time, tracker, states = (timestamp - self._start).total_seconds(), self.tracker, list(self.state_mapping)
+        time = (timestamp - self._start).total_seconds()
+        tracker = self.tracker
         heard: Mapping[int, float] = {}
         if predictions := [self.predictor.predict(track, timestamp=timestamp) for track in tracks]:
-            ahead = max(predictions, key=lambda prediction: prediction.covar.diagonal()[states[:2]].sum())
-            mean = np.asarray(ahead.mean, float)[states, 0]
-            tracker.cue(time, mean[:2], mean[2:], ahead.covar[np.ix_(states, states)])
-            heard = tracker.nominal_levels(np.flatnonzero(np.hypot(*(self._positions - mean[:2]).T) <= self._reach))
+            mean, covariance = self._least_certain(predictions)
+            position, velocity = np.split(mean, 2)
+            tracker.cue(time, position, velocity, covariance)
+            heard = tracker.nominal_levels(np.flatnonzero(np.hypot(*(self._positions - position).T) <= self._reach))
         else:
             tracker.new_pass(time)
         if levels is not None:
             heard = {index: levels[node] for index, node in enumerate(self.nodes) if node in levels}
         woken = set(tracker.listen(time, heard, self._variances).tolist())
         return [{node: [_switch(node, timestamp, index in woken)] for index, node in enumerate(self.nodes)}]
+
+    def _least_certain(self, predictions: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance of east, north and their rates, for the prediction of widest position."""
+        n_entries = self.nodes[0].ndim_state
+        if other := next((prediction.ndim for prediction in predictions if prediction.ndim != n_entries), None):
+            raise InputError(f"a track's state has {other} entries, but the sensors have ndim_state={n_entries}")
+        positions = self._states[:2]
+        widest = max(predictions, key=lambda prediction: prediction.covar.diagonal()[positions].sum())
+        return np.asarray(widest.mean, float).ravel()[self._states], widest.covar[np.ix_(self._states, self._states)]
+
+
+def _state_indices(sensors: Iterable[BearingNode], given: Sequence[int] | None) -> list[int]:
+    """Where east, north and their rates are in the state that the sensors measure."""
+    forms = {(sensor.ndim_state, tuple(sensor.position_mapping)) for sensor in sensors}
+    if len(forms) > 1:
+        raise InputError(f"sensors: all need the same ndim_state and position_mapping, but they have {sorted(forms)}")
+    n_entries, position = forms.pop()
+    indices = [*position, *(index + 1 for index in position)] if given is None else list(given)
+    is_whole = len(indices) == len(set(indices) & set(range(n_entries))) == 4
+    if not (is_whole and tuple(indices[:2]) == position):
+        raise InputError(
+            f"state_mapping: the sensors have ndim_state={n_entries} and position_mapping={position}, which "
+            f"{tuple(indices)} does not fit; give the four indices of east, north and their rates"
+        )
+    return indices
 
 
 def _switch(node: BearingNode, timestamp: datetime, awake: bool) -> Switch:

@@ -6,7 +6,11 @@ import pytest
 
 pytest.importorskip("stonesoup")
 
-from stonesoup.models.transition.linear import CombinedLinearGaussianTransitionModel, ConstantVelocity
+from stonesoup.models.transition.linear import (
+    CombinedLinearGaussianTransitionModel,
+    ConstantAcceleration,
+    ConstantVelocity,
+)
 from stonesoup.predictor.kalman import KalmanPredictor
 from stonesoup.sensormanager import SensorManager
 from stonesoup.types.array import StateVector
@@ -16,6 +20,7 @@ from stonesoup.types.state import GaussianState
 from stonesoup.types.track import Track
 from stonesoup.updater.kalman import ExtendedKalmanUpdater
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.integrations.stonesoup import BearingNode, SchedulerManager
 
 START = datetime(2024, 1, 1)
@@ -23,9 +28,9 @@ PREDICTOR = KalmanPredictor(CombinedLinearGaussianTransitionModel([ConstantVeloc
 UPDATER = ExtendedKalmanUpdater(None)
 
 
-def make_nodes(grid, sigmas_deg=(2,) * 9):
+def make_nodes(grid, sigmas_deg=(2,) * 9, **state):
     return [
-        BearingNode(position=StateVector(place[:2]), noise_covar=[[np.radians(sigma) ** 2]], seed=seed)
+        BearingNode(position=StateVector(place[:2]), noise_covar=[[np.radians(sigma) ** 2]], seed=seed, **state)
         for seed, (place, sigma) in enumerate(zip(grid, sigmas_deg, strict=True))
     ]
 
@@ -79,3 +84,41 @@ def test_without_a_track_only_levels_wake_nodes(grid):
     manager = SchedulerManager(sensors=set(nodes), predictor=PREDICTOR, scheduler="greedy")
     assert woken(manager.choose_actions(set(), START)[0]) == set()
     assert woken(manager.choose_actions(set(), START, levels=dict.fromkeys(nodes[:2], 100))[0]) == set(nodes[:2])
+
+
+@pytest.mark.parametrize(
+    ("models", "mean", "position_mapping"),
+    [
+        ([ConstantAcceleration(0.1)] * 2, [-140, 4, 0, 140, 2, 0], (0, 3)),
+        ([ConstantVelocity(0.1)] * 3, [20, 0, 140, 2, -140, 4], (4, 2)),
+    ],
+)
+def test_the_track_is_read_through_the_sensors_mapping(grid, models, mean, position_mapping):
+    def nearest(state):
+        seen.append((*state.estimate, *state.velocity))
+        return state.candidates[:3]
+
+    seen = []
+    nodes = make_nodes(grid, ndim_state=6, position_mapping=position_mapping)
+    predictor = KalmanPredictor(CombinedLinearGaussianTransitionModel(models))
+    manager = SchedulerManager(sensors=set(nodes), predictor=predictor, scheduler=nearest)
+    (choice,) = manager.choose_actions({Track([GaussianState(mean, np.eye(6), START)])}, START + timedelta(seconds=1))
+    assert {tuple(node.position.ravel()) for node in woken(choice)} == {(-150, 150), (0, 150), (-150, 0)}
+    assert seen == [pytest.approx((-136, 142, 4, 2))]
+
+
+def test_a_state_that_the_sensors_do_not_explain_is_refused(grid):
+    def manager(nodes, **arguments):
+        return SchedulerManager(sensors=set(nodes), predictor=PREDICTOR, scheduler="greedy", **arguments)
+
+    positions_first = make_nodes(grid, position_mapping=(0, 1))
+    larger = make_nodes(grid, ndim_state=6, position_mapping=(0, 3))
+    manager(positions_first, state_mapping=(0, 1, 2, 3))
+    with pytest.raises(InputError, match="give the four indices"):
+        manager(positions_first)
+    with pytest.raises(InputError, match="does not fit"):
+        manager(larger, state_mapping=(0, 2, 1, 3))
+    with pytest.raises(InputError, match="all need the same"):
+        manager(positions_first[:4] + larger[4:])
+    with pytest.raises(InputError, match="ndim_state=6"):
+        manager(larger).choose_actions({make_track()}, START)
