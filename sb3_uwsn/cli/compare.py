@@ -7,8 +7,19 @@ from typing import Annotated
 
 import typer
 
-from sb3_uwsn.cli.options import Changes, EnvId, Overwrite, ScenarioFile, load_scenario
-from sb3_uwsn.cli.output import Out, PassesPerDay, remove_results, results_folder, write_results, write_scenario
+from sb3_uwsn.cli.options import (
+    Changes,
+    EnvId,
+    Out,
+    Overwrite,
+    PassesPerDay,
+    ScenarioFile,
+    Trust,
+    load_scenario,
+    scheduler_files,
+)
+from sb3_uwsn.cli.output import RESULTS, print_results, write_results
+from sb3_uwsn.cli.run_folder import run_folder
 from sb3_uwsn.errors import InputError
 
 Format = StrEnum("Format", ["pdf", "svg", "png"])
@@ -39,32 +50,43 @@ def compare(
     latex: Annotated[bool, typer.Option("--latex", help="Also write the table as results.tex.")] = False,
     figures: Annotated[Format | None, typer.Option(help="Also write the figures, in this format.")] = None,
     animation: Annotated[bool, typer.Option("--animation", help="Also write the first episode as a GIF.")] = False,
+    trust: Trust = False,
 ) -> None:
     """Run schedulers on the same episodes, and write a report."""
     from sb3_uwsn import evaluation
     from sb3_uwsn.evaluation.results import checked_passes_per_day
-    from sb3_uwsn.schedulers.adapters import import_object
+    from sb3_uwsn.schedulers.import_paths import import_object
 
-    chosen, named = load_scenario(env, scenario, changes), _by_label(schedulers)
+    chosen = load_scenario(env, scenario, changes)
+    named = _by_label(schedulers)
     checked_passes_per_day(chosen, passes_per_day)
     reward_fn = None if reward is None else import_object(reward)
     if not (reward_fn is None or callable(reward_fn)):
         raise InputError(f"--reward: {reward} should be a function of (state, outcome)")
     extras = {"results.tex": latex, "figures": figures, "episode.gif": animation}
-    with results_folder(out, "compare", overwrite, *(name for name, wanted in extras.items() if wanted)) as folder:
+    names = [*RESULTS, *(name for name, wanted in extras.items() if wanted)]
+    models = [file for text in named.values() for file in scheduler_files(text)]
+    with run_folder("compare", out, overwrite, names, chosen, scenario, models) as run:
         sweep: bool | str = {"quick": "quick", "all": True, "none": False}[frontier]  # type: ignore[assignment]
         results = evaluation.compare(
-            named, chosen, episodes, seed, reward_fn=reward_fn, baseline=baseline, sweep=sweep, progress_bar=True
+            named,
+            chosen,
+            episodes,
+            seed,
+            reward_fn=reward_fn,
+            baseline=baseline,
+            sweep=sweep,
+            progress_bar=True,
+            trust=trust,
         )
-        remove_results(folder)
-        write_scenario(chosen, folder, scenario)
-        write_results(results, folder, passes_per_day)
+        write_results(results, run.new, passes_per_day)
         if latex:
-            results.to_latex(folder / "results.tex")
+            results.to_latex(run.new / "results.tex")
         if figures:
-            results.save_figures(folder / "figures", figures)
+            results.save_figures(run.new / "figures", figures)
         if animation:
-            results.save_animation(folder / "episode.gif")
+            results.save_animation(run.new / "episode.gif")
+    print_results(results, run.folder)
 
 
 def _by_label(schedulers: list[str]) -> dict[str, str]:

@@ -1,17 +1,25 @@
 """``sb3-uwsn demo``."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sb3_uwsn.cli.options import Changes, EnvId, Overwrite, ScenarioFile, load_scenario
-from sb3_uwsn.cli.output import Out, PassesPerDay, remove_results, results_folder, write_results, write_scenario
+from sb3_uwsn.cli.options import Changes, EnvId, Out, Overwrite, PassesPerDay, ScenarioFile, load_scenario
+from sb3_uwsn.cli.output import RESULTS, print_results, write_results
+from sb3_uwsn.cli.run_folder import run_folder
 
 if TYPE_CHECKING:
+    from sb3_uwsn.d3qn_per import D3QNPER
     from sb3_uwsn.scenario.settings import Scenario
 
-DECISIONS, LEAST_EPISODES, MOST_EPISODES = 30_000, 10, 1000
+DECISIONS = 30_000
 """By default each scheduler makes about this many decisions, which takes ``ga`` half a minute or less."""
+LEAST_EPISODES = 10
+MOST_EPISODES = 1000
 
 
 def demo(
@@ -41,7 +49,7 @@ def demo(
     episode_seeds(1 if episodes is None else episodes, seed)
     check_length(chosen, episodes or LEAST_EPISODES)
     checked_passes_per_day(chosen, passes_per_day)
-    with results_folder(out, "demo", overwrite, "model.zip") as folder:
+    with run_folder("demo", out, overwrite, [*RESULTS, "model.zip"], chosen, scenario) as run:
         typer.echo("Preparing the simulator. The first run compiles it, which takes about half a minute.", err=True)
         model = D3QNPER("MlpPolicy", gym.make(env, scenario=chosen), seed=seed, device="cpu")
         rivals = {name: make_scheduler(name, held_out(chosen)) for name in _rivals(chosen)}
@@ -50,11 +58,23 @@ def demo(
 
         typer.echo(f"Training for {steps:,} steps.", err=True)
         model.learn(steps, learning, progress_bar=True)
-        remove_results(folder)  # if the comparison is cut short, they would pass for this model's
-        model.save(folder / "model.zip")
-        write_scenario(chosen, folder, scenario)
-        results = compare({"d3qn": model, **rivals}, chosen, episodes, seed, sweep="quick", progress_bar=True)
-        write_results(results, folder, passes_per_day, learning.curve)
+        with _rescuing(model):
+            model.save(run.new / "model.zip")
+            results = compare({"d3qn": model, **rivals}, chosen, episodes, seed, sweep="quick", progress_bar=True)
+            write_results(results, run.new, passes_per_day, learning.curve)
+    print_results(results, run.folder)
+
+
+@contextmanager
+def _rescuing(model: "D3QNPER") -> Iterator[None]:
+    """Keep a trained model if the rest fails, but not in the run's folder, where it would pass for another run's."""
+    try:
+        yield
+    except BaseException:
+        file = Path(tempfile.mkdtemp(prefix="sb3-uwsn-demo-"), "model.zip")
+        model.save(file)
+        typer.echo(f"The demo did not finish. Its trained model is {file}", err=True)
+        raise
 
 
 def _rivals(scenario: "Scenario") -> list[str]:

@@ -1,5 +1,6 @@
 """``sb3-uwsn export``."""
 
+import io
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,19 +8,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sb3_uwsn.cli.options import Changes, Overwrite, ScenarioFile, load_scenario
-from sb3_uwsn.cli.output import make_writable
+from sb3_uwsn.cli.replacement import refuse_existing, replacing
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.extras import require
 
 if TYPE_CHECKING:
     from sb3_uwsn.d3qn_per import D3QNPolicy
     from sb3_uwsn.scenario.settings import Scenario
+    from sb3_uwsn.schedulers.model_files import Normalization
 
 _ENV = "The id to export for. By default a model keeps its own sizes, and pretrained has those of UWSNTrack-v0."
 
 
 def export(
-    model: Annotated[str, typer.Argument(help="A file that D3QNPER saved, or 'pretrained'.")],
+    model: Annotated[str, typer.Argument(help="A file that D3QNPER saved, a run folder, or 'pretrained'.")],
     out: Annotated[Path, typer.Option(help="The file to write. Its description goes beside it.")] = Path("policy.onnx"),
     env: Annotated[str | None, typer.Option(help=_ENV)] = None,
     scenario: ScenarioFile = None,
@@ -31,40 +33,58 @@ def export(
     if out.suffix.lower() != ".onnx":
         raise InputError(f"--out: expected a file that ends in .onnx, got {out}")
     described = out.with_suffix(".json")
-    if not overwrite and (earlier := [path for path in (out, described) if path.exists()]):
-        raise InputError(f"{earlier[0]} exists: choose another --out, or add --overwrite")
+    with replacing(out.parent, out.name) as replacement:
+        refuse_existing([out, described], overwrite)
 
-    from sb3_uwsn.d3qn_per import load_policy
-    from sb3_uwsn.files import atomic_write
-    from sb3_uwsn.integrations.onnx import export_onnx
-    from sb3_uwsn.scenario.presets import DEFAULT_ID
-    from sb3_uwsn.schedulers.learned import shipped_policy
+        from sb3_uwsn.integrations.onnx import export_onnx
+        from sb3_uwsn.scenario.presets import DEFAULT_ID
+        from sb3_uwsn.schedulers.learned import shipped_policy
 
-    chosen, is_shipped = load_scenario(env or DEFAULT_ID, scenario, changes), model.lower() == "pretrained"
-    file = shipped_policy(chosen) if is_shipped else Path(model)
-    policy = load_policy(file)
-    if is_shipped or env or scenario or changes:
-        policy = _resized(file, policy, chosen)
-    make_writable(out.parent)
-    description = export_onnx(policy, out)
-    with atomic_write(described) as opened:
-        opened.write(json.dumps(description, indent=2).encode())
-    n_columns, n_actions = description["inputs"]["observation"]["shape"][1], policy.action_space.n
+        chosen = load_scenario(env or DEFAULT_ID, scenario, changes)
+        is_shipped = model.lower() == "pretrained"
+        policy, normalization = _open(shipped_policy(chosen) if is_shipped else Path(model).expanduser())
+        if is_shipped or env or scenario or changes:
+            policy = _resized(model, policy, chosen)
+        description = export_onnx(policy, replacement.new / out.name, normalization)
+        (replacement.new / described.name).write_text(json.dumps(description, indent=2))
+    n_columns = len(description["inputs"]["observation"]["columns"])
+    n_actions = policy.action_space.n
     typer.echo(f"Wrote {out}: {n_columns} columns in, one of {n_actions} actions out. {described} describes them.")
+    if normalization is not None:
+        typer.echo("The run's VecNormalize statistics are in the graph, so give it raw observations.")
 
 
-def _resized(file: Path, policy: "D3QNPolicy", scenario: "Scenario") -> "D3QNPolicy":
+def _open(path: Path) -> tuple["D3QNPolicy", "Normalization | None"]:
+    from sb3_uwsn.schedulers.model_files import open_model
+
+    try:
+        return open_model(path)
+    except InputError as error:
+        if "--trust" in str(error):  # that advice is for other commands: no pickled model could be exported
+            raise InputError(f"{path} was not saved by D3QNPER with its own layers, so it cannot be exported") from None
+        raise
+
+
+def _resized(name: str, policy: "D3QNPolicy", scenario: "Scenario") -> "D3QNPolicy":
     """The policy for a scenario's sizes, on the kind of observation that it was trained on."""
-    from sb3_uwsn.d3qn_per import load_policy
+    from sb3_uwsn.d3qn_per.storage import load_policy, save_policy
     from sb3_uwsn.envs.observation import Observer, observation_kind
     from sb3_uwsn.envs.task import Scale
 
     kind = observation_kind(getattr(policy.action_space, "layout", None))
     if kind is None:
         raise InputError(
-            f"{file} was not trained on this package's observations: leave out --env, --scenario and --set"
+            f"{name} was not trained on this package's observations: leave out --env, --scenario and --set"
         )
     if kind != scenario.observation:
         typer.echo(f"This policy reads other observations than the scenario's: those of observation={kind}.")
     observer = Observer(scenario.replace(observation=kind), Scale(1.0, 1.0))  # the spaces do not depend on the units
-    return load_policy(file, observer.observation_space, observer.action_space)
+    archive = io.BytesIO()
+    save_policy(policy, archive)
+    try:
+        return load_policy(archive, observer.observation_space, observer.action_space)
+    except InputError:
+        raise InputError(
+            f"the weights of {name} do not fit {scenario.cluster_size} of {scenario.n_candidates} candidates in "
+            f"{scenario.dimensions}-D: leave out --env, --scenario and --set"
+        ) from None

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,7 +19,13 @@ Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting, as in sensor.range=500.")
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
+Out = Annotated[Path | None, typer.Option("--out", help="The folder to write to; by default a new one in results/.")]
+PassesPerDay = Annotated[float | None, typer.Option(help="The traffic for the battery estimate; by default 24.")]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Open models of other algorithms than D3QNPER, which runs their pickled code.")
+]
 
+_OPTIONS = re.compile(r":\w+=.*")
 _EXPECTED = "expected KEY=VALUE, as in sensor.range=500 or target.speed=[2,4]"
 
 
@@ -48,6 +55,12 @@ def parse_changes(changes: list[str] | None) -> dict[str, Any]:
             value = {key: value}
         settings = merge(settings, value)
     return settings
+
+
+def scheduler_files(scheduler: str) -> list[Path]:
+    """The files that a scheduler's text may name: a model, with or without its suffix, or the one in a run's folder."""
+    path = _OPTIONS.sub("", scheduler)
+    return [Path(scheduler), Path(path), Path(f"{path}.zip"), Path(path, "model.zip")]
 
 
 def load_scenario(env_id: str, file: Path | None, changes: list[str] | None) -> "Scenario":

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from sb3_uwsn.cli.options import Overwrite
-from sb3_uwsn.cli.output import make_writable
+from sb3_uwsn.cli.replacement import refuse_existing, replacing
 
 
 def pretrain(
@@ -18,10 +18,13 @@ def pretrain(
 ) -> None:
     """Train one of the shipped policies again, and write its weights."""
     out = out if out.suffix else out.with_suffix(".zip")
-    if out.exists() and not overwrite:
-        raise FileExistsError(f"{out} exists; give another name, or --overwrite")
-    make_writable(out.parent)
+    with replacing(out.parent, out.name) as replacement:
+        refuse_existing([out], overwrite)
+        _train(task, steps, seed, replacement.new / out.name)
+    typer.echo(f"Wrote {out}")
 
+
+def _train(task: str, steps: int, seed: int, file: Path) -> None:
     import torch
 
     from sb3_uwsn import D3QNPER, make_batched_env
@@ -31,5 +34,4 @@ def pretrain(
     torch.set_num_threads(1)
     env = make_batched_env(SHIPPED[task], n_envs=16)
     model = D3QNPER("MlpPolicy", env, batch_size=256, train_freq=1, gradient_steps=1, seed=seed, device="cpu")
-    save_policy(model.learn(steps, progress_bar=True).policy, out, model.metadata)
-    typer.echo(f"Wrote {out}")
+    save_policy(model.learn(steps, progress_bar=True).policy, file, model.metadata)

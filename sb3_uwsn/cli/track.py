@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from sb3_uwsn.cli.options import Changes, Overwrite, ScenarioFile, parse_changes
-from sb3_uwsn.cli.output import Out, results_folder, write_scenario
+from sb3_uwsn.cli.options import Changes, Out, Overwrite, ScenarioFile, Trust, parse_changes, scheduler_files
+from sb3_uwsn.cli.run_folder import run_folder
 from sb3_uwsn.errors import InputError
 
+_FILES = ("track.csv", "track.geojson", "report.html")
 _SCHEDULER = "A name (greedy, greedy:price=0.1), a model file, a run folder, or an import path (my_rules.py:loudest)."
 _OF_LOG = "A setting of the log, as in unit=radians or columns.node=station."
 _OF_TRUTH = "A setting of the truth file, as in where.mmsi=235013375."
@@ -27,10 +28,12 @@ def track(
     separate: Annotated[bool, typer.Option("--separate", help="Take each row for another source.")] = False,
     out: Out = None,
     overwrite: Overwrite = False,
+    trust: Trust = False,
 ) -> None:
     """Replay a log of bearings through a scheduler, and report the energy saved and the accuracy lost."""
     from sb3_uwsn.evaluation.export import write_csv, write_text
     from sb3_uwsn.live import outputs, report
+    from sb3_uwsn.live.nodes import live_scenario
     from sb3_uwsn.live.replay import replay
     from sb3_uwsn.live.truth import positions_at, read_truth
     from sb3_uwsn.scenario.bearings import read_bearings
@@ -45,26 +48,24 @@ def track(
         raise InputError("say where the nodes are: give --layout FILE, or a scenario that names a layout file")
     if truth_set and truth is None:
         raise InputError("--truth-set is for the file that --truth names")
-    with results_folder(out, "track", overwrite, "track.csv", "track.geojson") as folder:
-        inputs = {path.resolve() for path in (log, levels, truth, chosen.layout.path) if path}
-        if (folder / "track.csv").resolve() in inputs:
-            raise InputError(f"{folder / 'track.csv'} is one of the inputs: choose another --out")
+    log_settings = {"levels_path": levels} | parse_changes(log_set)
+    inputs = [log, log_settings["levels_path"], truth, *scheduler_files(scheduler)]
+    with run_folder("track", out, overwrite, _FILES, live_scenario(chosen), scenario, inputs) as run:
         origin = load_site(chosen.replace(tracks=None)).origin
-        bearings = read_bearings(log, **{"levels_path": levels} | parse_changes(log_set))
+        bearings = read_bearings(log, **log_settings)
         pieces = (
             None if truth is None else read_truth(TracksFile.of(truth, **parse_changes(truth_set)), bearings, origin)
         )
-        result = replay(bearings, chosen, scheduler, separate, progress_bar=True)
+        result = replay(bearings, chosen, scheduler, separate, progress_bar=True, trust=trust)
         true_positions = None if pieces is None or result.log.times is None else positions_at(pieces, result.log.times)
 
         name = Path(scheduler).name if Path(scheduler).exists() else scheduler
-        lines, table = report.summary(result, true_positions, name), outputs.track_table(result, true_positions)
-        write_csv(table, folder / "track.csv")
+        lines = report.summary(result, true_positions, name)
+        table = outputs.track_table(result, true_positions)
+        write_csv(table, run.new / "track.csv")
         if origin is None:
-            (folder / "track.geojson").unlink(missing_ok=True)  # it would pass for a part of these results
             lines.append("There is no GeoJSON, since the layout is in metres: for one, add --set origin=[LAT,LON].")
         else:
-            write_text(outputs.geojson(result, table, origin), folder / "track.geojson")
-        write_text(report.page(result, true_positions, name), folder / "report.html")
-        write_scenario(result.scenario, folder, scenario)
-        typer.echo("\n".join([*lines, "", f"The track and report.html are in {folder}"]))
+            write_text(outputs.geojson(result, table, origin), run.new / "track.geojson")
+        write_text(report.page(result, true_positions, name), run.new / "report.html")
+    typer.echo("\n".join([*lines, "", f"The track and report.html are in {run.folder}"]))

@@ -6,15 +6,19 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecNormalize
 
+from sb3_uwsn.d3qn_per import D3QNPER
 from sb3_uwsn.d3qn_per.dueling import best_valid
 from sb3_uwsn.d3qn_per.policies import D3QNPolicy
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.extras import require
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.integrations.onnx_inputs import describe_columns
+from sb3_uwsn.schedulers.model_files import Normalization
 from sb3_uwsn.subsets import SubsetSpace
 
 FORMAT_VERSION = 1
@@ -22,34 +26,72 @@ OPSET = 18
 METADATA_KEY = "sb3_uwsn"
 
 
+class _Normalize(th.nn.Module):
+    """``VecNormalize``: clip((x - mean) / sqrt(variance + epsilon), -limit, limit).
+
+    It works in float64, as SB3 does. A column that hardly varies has a tiny deviation, which would magnify rounding.
+    """
+
+    mean: th.Tensor
+    deviation: th.Tensor
+
+    def __init__(self, normalization: Normalization) -> None:
+        super().__init__()
+        self.register_buffer("mean", th.tensor(normalization.mean, dtype=th.float64))
+        self.register_buffer("deviation", th.tensor(normalization.deviation, dtype=th.float64))
+        self.limit = normalization.limit
+
+    def forward(self, observation: th.Tensor) -> th.Tensor:
+        return ((observation.double() - self.mean) / self.deviation).float().clamp(-self.limit, self.limit)
+
+
 class _Decision(th.nn.Module):
     """The graph. Where the valid actions do not follow from the observation, they are a second input."""
 
     table: th.Tensor | None
 
-    def __init__(self, policy: D3QNPolicy) -> None:
+    def __init__(self, policy: D3QNPolicy, normalization: Normalization | None) -> None:
         super().__init__()
-        self.q_net, self.mask, space = policy.q_net, policy.observed_mask, policy.action_space
+        self.normalize = th.nn.Identity() if normalization is None else _Normalize(normalization).to(policy.device)
+        self.q_net = policy.q_net
+        self.mask = policy.observed_mask
+        space = policy.action_space
         self.register_buffer("table", th.tensor(space.table) if isinstance(space, SubsetSpace) else None)
 
     def forward(self, observation: th.Tensor, allowed: th.Tensor | None = None) -> tuple[th.Tensor, ...]:
-        values, valid = self.q_net(observation), allowed if self.mask is None else self.mask(observation)
+        values = self.q_net(self.normalize(observation))
+        valid = allowed if self.mask is None else self.mask(observation)
         action = best_valid(values, valid)
         places = () if self.table is None else (self.table[action],)
         return action, values, *places, *(() if self.mask is None else (valid,))
 
 
-def export_onnx(policy: D3QNPolicy, path: str | Path) -> dict[str, Any]:
+def export_onnx(
+    policy: D3QNPER | D3QNPolicy, path: str | Path, normalization: Normalization | VecNormalize | None = None
+) -> dict[str, Any]:
     """Write a policy for any batch size, and return the description that the file holds in its metadata.
 
-    :param policy: ``model.policy``, or one from ``load_policy``. Its observations must be flat.
+    :param policy: A model, whose ``VecNormalize`` statistics go into the graph. Or a bare policy, from ``model.policy``
+        or ``load_policy``, which knows of none. Its observations must be flat.
     :param path: The ``.onnx`` file.
+    :param normalization: The statistics that it was trained under, if it does not have them.
     """
     require("onnx", "onnx", "onnxscript")
+    if isinstance(policy, D3QNPER):
+        normalization = normalization or policy.get_vec_normalize_env()
+        policy = policy.policy
+    if not isinstance(policy, D3QNPolicy):
+        raise InputError(f"only D3QNPER's models and policies can be exported, not a {type(policy).__name__}")
     space = policy.observation_space
     if not (isinstance(space, spaces.Box) and len(space.shape) == 1):
         raise InputError(f"only a policy with flat observations can be exported, and this one has {space}")
-    description = describe(policy)
+    if isinstance(normalization, VecNormalize):
+        normalization = _statistics(normalization)
+    if normalization is not None and normalization.mean.shape != space.shape:
+        raise InputError(
+            f"the VecNormalize statistics have the shape {normalization.mean.shape}, but the policy takes {space.shape}"
+        )
+    description = describe(policy, normalization)
     example = [th.zeros(2, *space.shape, device=policy.device)]
     if policy.observed_mask is None:
         example.append(th.ones(2, int(policy.action_space.n), dtype=th.bool, device=policy.device))
@@ -57,7 +99,7 @@ def export_onnx(policy: D3QNPolicy, path: str | Path) -> dict[str, Any]:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional libraries that are absent
     with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
         program: Any = th.onnx.export(
-            _Decision(policy).eval(),
+            _Decision(policy, normalization).eval(),
             tuple(example),
             input_names=list(description["inputs"]),
             output_names=list(description["outputs"]),
@@ -75,13 +117,21 @@ def export_onnx(policy: D3QNPolicy, path: str | Path) -> dict[str, Any]:
     return description
 
 
-def describe(policy: D3QNPolicy) -> dict[str, Any]:
-    """The inputs and outputs of a policy's graph, in order."""
+def _statistics(env: VecNormalize) -> Normalization | None:
+    if not env.norm_obs:
+        return None
+    moments: Any = env.obs_rms
+    return Normalization(moments.mean, np.sqrt(moments.var + env.epsilon), float(env.clip_obs))
+
+
+def describe(policy: D3QNPolicy, normalization: Normalization | None = None) -> dict[str, Any]:
+    """The inputs and outputs of a policy's graph, in order. It has ``normalization`` only if the graph applies one."""
 
     def tensor(kind: str, meaning: str, *shape: int) -> dict[str, Any]:
         return {"type": kind, "shape": ["batch", *shape], "meaning": meaning}
 
-    actions, (n_columns,) = policy.action_space, policy.observation_space.shape or ()
+    actions = policy.action_space
+    (n_columns,) = policy.observation_space.shape or ()
     columns, meanings = describe_columns(actions, n_columns)
     inputs = {"observation": tensor("float32", "the environment's observation", n_columns) | {"columns": columns}}
     outputs = {
@@ -92,4 +142,7 @@ def describe(policy: D3QNPolicy) -> dict[str, Any]:
         meaning = "the action's places in the candidate list, loudest first; -1 and empty places wake nobody"
         outputs["places"] = tensor("int64", meaning, actions.max_size)
     (inputs if policy.observed_mask is None else outputs)["mask"] = tensor("bool", "the valid actions", int(actions.n))
-    return {"format_version": FORMAT_VERSION, "inputs": inputs, "outputs": outputs, "column_meanings": meanings}
+    description = {"format_version": FORMAT_VERSION, "inputs": inputs, "outputs": outputs, "column_meanings": meanings}
+    if normalization is not None:
+        description["normalization"] = "the graph applies the VecNormalize statistics itself: give it raw observations"
+    return description

@@ -19,6 +19,7 @@ from sb3_uwsn.scenario.settings import MAX_CANDIDATES, Scenario
 from sb3_uwsn.schedulers.base import EnvLike
 
 MAD_TO_SIGMA = 1.4826
+"""A normal error's standard deviation over its median size."""
 _COLUMNS = ["east_m", "north_m", "var_east_m2", "cov_east_north_m2", "var_north_m2", "tracking", "n_bearings"]
 _COLUMNS += ["n_rejected", "mock_distance", "energy_j", "woken"]
 
@@ -62,10 +63,12 @@ class Replay:
 
         :param truth: (steps, 2) true positions, NaN where unknown. Without it, errors are from ``everyone``'s track.
         """
-        reference, rows = self.everyone.positions if truth is None else truth, {}
+        reference = self.everyone.positions if truth is None else truth
+        rows = {}
         for name, run in (("scheduled", self.scheduled), ("everyone", self.everyone)):
             errors = np.hypot(*(run.positions - reference).T)[self.scored]
-            errors, steps = errors[np.isfinite(errors)], run.steps
+            errors = errors[np.isfinite(errors)]
+            steps = run.steps
             if not len(errors):
                 raise ScenarioError("the truth covers none of the steps that have a bearing")
             rows[name] = {
@@ -98,6 +101,7 @@ def replay(
     scheduler: Any = "pretrained",
     separate: bool = False,
     progress_bar: bool = False,
+    trust: bool = False,
 ) -> Replay:
     """Replay a log twice: revealing only the bearings of the nodes that a scheduler wakes, and then all of them.
 
@@ -106,15 +110,17 @@ def replay(
     :param scheduler: As for :class:`OnlineTracker`.
     :param separate: Take each row for another source. That is always so in a log with no times.
     :param progress_bar: Show one in a terminal.
+    :param trust: Whether a model file may run pickled code.
     """
     scenario = live_scenario(scenario)
     if scenario.dimensions != 2:
         raise ScenarioError("dimensions: a log of bearings holds no elevations; set dimensions to 2")
     nodes = Nodes(scenario, None)
-    layout, separate = Layout(nodes.positions, nodes.names, nodes.site.origin), separate or log.times is None
+    layout = Layout(nodes.positions, nodes.names, nodes.site.origin)
+    separate = separate or log.times is None
     log = log.for_layout(layout)
     log = log if separate else _merged_into_steps(log, scenario.step_time)
-    tracker = OnlineTracker(scenario, scheduler)
+    tracker = OnlineTracker(scenario, scheduler, trust=trust)
 
     most_heard = int(
         np.isfinite(log.bearings if log.levels is None else np.fmax(log.levels, log.bearings)).sum(1).max()
@@ -129,10 +135,12 @@ def replay(
 
 def _merged_into_steps(log: BearingLog, step_time: float) -> BearingLog:
     """Nodes stamp one sound at slightly different times. Rows within half a step that repeat no node become one."""
-    times, present = np.asarray(log.times), np.isfinite(log.bearings)
+    times = np.asarray(log.times)
+    present = np.isfinite(log.bearings)
     if log.levels is not None:
         present |= np.isfinite(log.levels)
-    starts, taken = [0], present[0]
+    starts = [0]
+    taken = present[0]
     for row in range(1, len(times)):
         if times[row] - times[starts[-1]] < step_time / 2 and not (taken & present[row]).any():
             taken = taken | present[row]
@@ -153,7 +161,9 @@ def _levels(tracker: OnlineTracker, log: BearingLog, step: int) -> Any:
 
 def _run(tracker: OnlineTracker, log: BearingLog, separate: bool, bar: tqdm) -> Run:
     times = np.arange(len(log.bearings)) * tracker.scenario.step_time if log.times is None else log.times
-    rows, wakes, spent = [], np.zeros(len(tracker.names), int), 0.0
+    rows = []
+    wakes = np.zeros(len(tracker.names), int)
+    spent = 0.0
     for step, time in enumerate(times.tolist()):
         if separate:
             tracker.new_pass(time, n_steps=1)
@@ -165,7 +175,8 @@ def _run(tracker: OnlineTracker, log: BearingLog, separate: bool, bar: tqdm) -> 
         track = (*state.estimate.tolist(), var_east, shared, var_north, state.tracking)
         reports = (len(state.reported), len(state.rejected), state.mock_distance)
         rows.append((*track, *reports, state.energy - spent, "|".join(tracker.names[node] for node in woken)))
-        wakes[woken], spent = wakes[woken] + 1, state.energy
+        wakes[woken] += 1
+        spent = state.energy
         bar.update()
     return Run(pd.DataFrame(rows, columns=_COLUMNS), wakes, tracker.state)
 

@@ -1,12 +1,31 @@
+import errno
 import sys
+import tempfile
 from pathlib import Path
 
+import gymnasium as gym
 import pandas as pd
 import pytest
+from stable_baselines3 import DQN
 
-from sb3_uwsn import D3QNPER, Scenario, compare
+from sb3_uwsn import D3QNPER, Scenario, cli, compare
 from sb3_uwsn.cli import main
 from sb3_uwsn.evaluation import Results
+from sb3_uwsn.files import claimed
+
+QUICK = "--episodes 2 --frontier none"
+
+
+def contents(folder):
+    files = (file for file in Path(folder).rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+def raises(error):
+    def fail(*arguments, **options):
+        raise error
+
+    return fail
 
 
 @pytest.fixture
@@ -66,21 +85,66 @@ def test_earlier_results_are_replaced_only_when_asked(run, no_report):
     assert b"greedy" in first.read_bytes() and not first.with_name("frontier.csv").exists()
 
 
-def test_an_interrupted_demo_keeps_its_model_apart_from_earlier_results(run, no_report, monkeypatch):
-    def interrupt(*arguments, **options):
-        raise KeyboardInterrupt
-
-    assert run("compare dp --episodes 2 --frontier none --out here") == 0
-    earlier = set(Path("here").iterdir())
+def test_an_interrupted_demo_leaves_the_earlier_results_and_keeps_its_model_apart(
+    run, no_report, monkeypatch, tmp_path, capsys
+):
+    assert run(f"compare dp {QUICK} --out here") == 0
+    earlier = contents("here")
     with monkeypatch.context() as patch:
-        patch.setattr(D3QNPER, "learn", interrupt)
+        patch.setattr(D3QNPER, "learn", raises(KeyboardInterrupt))
         assert run("demo --out here --overwrite") != 0
-    assert set(Path("here").iterdir()) == earlier
+    assert contents("here") == earlier
     monkeypatch.setattr(D3QNPER, "learn", lambda *arguments, **options: None)
-    monkeypatch.setattr(Results, "__init__", interrupt)
+    monkeypatch.setattr(Results, "__init__", raises(KeyboardInterrupt))
     monkeypatch.setattr("sb3_uwsn.cli.demo._rivals", lambda scenario: [])
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert run("demo --episodes 1 --out here --overwrite") != 0
-    assert {file.name for file in Path("here").iterdir()} == {"model.zip", "scenario.yaml"}
+    assert contents("here") == earlier
+    (model,) = tmp_path.glob("sb3-uwsn-demo-*/model.zip")
+    assert str(model) in capsys.readouterr().err and D3QNPER.load(model)
+
+
+def test_a_full_disk_leaves_the_earlier_results(run, no_report, monkeypatch):
+    assert run(f"compare dp {QUICK} --out here") == 0
+    earlier = contents("here")
+    monkeypatch.setattr(Results, "to_html", raises(OSError(errno.ENOSPC, "No space left on device")))
+    assert "No space left" in run(f"compare greedy {QUICK} --out here --overwrite")
+    assert contents("here") == earlier
+
+
+def test_only_the_earlier_runs_own_files_go(run, no_report, monkeypatch):
+    def one_figure(results, folder, format):
+        folder.mkdir()
+        (folder / f"scene.{format}").touch()
+
+    monkeypatch.setattr(Results, "save_figures", one_figure)
+    monkeypatch.setattr(Results, "save_animation", lambda results, path: path.touch())
+    assert run(f"compare dp {QUICK} --out fresh") == 0
+    assert run(f"compare dp {QUICK} --out here --latex --figures pdf --animation") == 0
+    mine = {"notes.txt", "figures/mine.pdf", "model.zip", "track.csv"}
+    for name in mine:
+        Path("here", name).write_text("mine")
+    assert run(f"compare dp {QUICK} --out here --overwrite --figures png") == 0
+    assert set(contents("here")) == {*contents("fresh"), *mine, "figures/scene.png"}
+    Path("here/results.tex").write_text("my paper")
+    assert run(f"compare dp {QUICK} --out here --overwrite") == 0
+    assert set(contents("here")) == {*contents("fresh"), *mine, "results.tex"}
+
+
+@pytest.mark.parametrize("model", ["here", "here/model.zip", "mine=here/model:price_factor=2", "greedy"])
+def test_a_demos_model_goes_with_its_results_unless_it_is_compared(run, no_report, monkeypatch, model):
+    monkeypatch.setattr(D3QNPER, "learn", lambda *arguments, **options: None)
+    monkeypatch.setattr("sb3_uwsn.cli.demo._rivals", lambda scenario: [])
+    assert run("demo --episodes 2 --out here") == 0
+    assert run(f"compare {model} {QUICK} --out here --overwrite") == 0
+    assert Path("here/model.zip").exists() == (model != "greedy")
+
+
+@pytest.mark.parametrize("command", ["compare dp --out here", "demo --out here", "export pretrained --out here/a.onnx"])
+def test_a_second_run_on_one_place_is_refused(run, command):
+    with claimed("here"), claimed("here", "a.onnx"):
+        assert "another run is writing" in run(f"{command} --overwrite")
+    assert contents("here") == {}
 
 
 def test_a_target_that_nobody_hears_gets_no_ranking(run, no_report, capsys):
@@ -91,8 +155,35 @@ def test_a_target_that_nobody_hears_gets_no_ranking(run, no_report, capsys):
 
 def test_the_users_scenario_file_is_never_written_over(run, no_report):
     Path("scenario.yaml").write_text("n_steps: 10  # mine")
-    assert run("compare dp --episodes 2 --scenario scenario.yaml --out . --overwrite") == 0
+    command = f"compare dp {QUICK} --scenario scenario.yaml --out . --overwrite"
+    assert run(command) == 0
+    assert "is your input" in run(f"{command} --set n_steps=12")
     assert Path("scenario.yaml").read_text() == "n_steps: 10  # mine"
+    assert run(f"compare dp {QUICK} --out . --overwrite") == 0
+    assert Path("scenario.kept-1.yaml").read_text() == "n_steps: 10  # mine"
+
+
+def test_a_run_from_an_earlier_runs_scenario_records_its_own_and_keeps_that_one(run, no_report):
+    assert run(f"compare dp {QUICK} --out here") == 0
+    given = Path("here/scenario.yaml").read_bytes()
+    for _ in range(2):
+        assert run(f"compare dp {QUICK} --scenario here/scenario.yaml --set n_steps=10 --out here --overwrite") == 0
+        assert Scenario.from_yaml("here/scenario.yaml") == Results.load("here/results.npz").scenario
+        assert [file.read_bytes() for file in Path("here").glob("scenario.kept*")] == [given]
+
+
+def test_a_pickled_model_is_opened_only_with_trust(run, no_report):
+    DQN("MlpPolicy", gym.make("UWSNTrack-v0"), buffer_size=10).save("dqn.zip")
+    assert "add --trust" in run(f"compare dqn.zip {QUICK}")
+    assert "cannot be exported" in run("export dqn.zip")
+    assert run(f"compare dqn.zip {QUICK} --trust") == 0
+
+
+@pytest.mark.parametrize("error", [ValueError("a bug"), OSError("a bug"), FileNotFoundError(2, "gone", cli.__file__)])
+def test_an_error_that_is_not_the_users_keeps_its_traceback(run, monkeypatch, error):
+    monkeypatch.setattr(Results, "__init__", raises(error))
+    with pytest.raises(type(error)):
+        run(f"compare dp {QUICK}")
 
 
 @pytest.mark.parametrize(
@@ -106,11 +197,16 @@ def test_the_users_scenario_file_is_never_written_over(run, no_report):
         ("demo --episodes 100 --set n_steps=1e7", "1,000,000,000 steps"),
         ("compare dp --set n_steps=1e7", "1,000,000,000 steps"),
         ("pretrain track taken/policy.zip", "cannot write to taken: Not a directory"),
-        ("export none.zip", "No such model file: none.zip"),
+        ("export none.zip", "no such model file or folder: none.zip"),
         ("compare dp --scenario none.yaml", "none.yaml"),
+        ("compare dp --set self=1", "self"),
+        ("compare dp --set cls=1", "cls"),
+        ("compare dp --set sensor={1:2}", "sensor"),
+        ("compare dp --set sensor={[1]:2}", "sensor"),
+        ("compare dp --out taken/below", "cannot write to"),
         ("compare dp dp", "twice"),
         ("compare taken", "not a model"),
-        ("compare dp --reward math:pi", "should be a function"),
+        ("compare dp --reward math:pi", "not your own code"),
     ],
 )
 def test_bad_input_ends_in_one_line_before_any_training(run, monkeypatch, command, reason):

@@ -4,11 +4,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 from typer.testing import CliRunner
 
 from sb3_uwsn import D3QNPER, make_batched_env, make_scheduler
 from sb3_uwsn.cli import app
-from sb3_uwsn.integrations.onnx import describe
+from sb3_uwsn.integrations.onnx import describe, export_onnx
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -38,6 +40,7 @@ def test_the_runtime_picks_the_shipped_policys_action_on_10000_observations(tmp_
 
     description = json.loads(path.with_suffix(".json").read_text())
     assert description == json.loads(session.get_modelmeta().custom_metadata_map["sb3_uwsn"])
+    assert description["format_version"] == 1 and "normalization" not in description
     assert b"site-packages" not in path.read_bytes()
     with pytest.raises(ValueError, match="--overwrite"):
         export("pretrained", "--out", path)
@@ -56,6 +59,30 @@ def test_a_model_of_another_environment_takes_its_mask_as_an_input(tmp_path):
     np.testing.assert_allclose(values, model.q_net(th.from_numpy(observations)).detach(), atol=1e-5)
 
 
+@pytest.mark.parametrize("source", ["run folder", "zip in it", "model"])
+def test_the_statistics_of_vec_normalize_are_in_the_graph(tmp_path, source):
+    envs = VecNormalize(make_vec_env("CartPole-v1", seed=0), clip_obs=3.0)
+    model = D3QNPER("MlpPolicy", envs, buffer_size=300, learning_starts=300, seed=0).learn(200)
+    settings = tmp_path / "CartPole-v1_1" / "CartPole-v1"
+    settings.mkdir(parents=True)
+    (settings / "config.yml").write_text("normalize: true")
+    envs.save(settings / "vecnormalize.pkl")
+    model.save(settings.with_suffix(".zip"))
+    path = tmp_path / "policy.onnx"
+    if source == "model":
+        export_onnx(model, path)
+    else:
+        export(settings.parent if source == "run folder" else settings.with_suffix(".zip"), "--out", path)
+
+    observations = np.random.default_rng(0).normal(0, 0.3, (300, 4)).astype(np.float32)
+    normalized = envs.normalize_obs(observations)
+    assert np.abs(normalized).max() == 3
+    session = onnxruntime.InferenceSession(path)
+    values = session.run(["q_values"], {"observation": observations, "mask": np.ones((300, 2), bool)})[0]
+    np.testing.assert_allclose(values, model.q_net(th.from_numpy(normalized)).detach(), atol=1e-5)
+    assert "normalization" in json.loads(session.get_modelmeta().custom_metadata_map["sb3_uwsn"])
+
+
 @pytest.mark.parametrize("settings", [{}, {"observation": "health", "dimensions": 3}, {"observation": "paper"}])
 def test_every_column_is_named(settings):
     env = gym.make("UWSNTrack-v0", **settings)
@@ -72,6 +99,6 @@ def test_every_column_is_named(settings):
 
 def test_a_foreign_file_is_refused(tmp_path):
     (tmp_path / "model.zip").write_text("no model")
-    with pytest.raises(ValueError, match="not saved by D3QNPER"):
+    with pytest.raises(ValueError, match="damaged, or is not a model"):
         export(tmp_path / "model.zip", "--out", tmp_path / "policy.onnx")
     assert [path.name for path in tmp_path.iterdir()] == ["model.zip"]

@@ -1,9 +1,12 @@
 import json
+from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from stable_baselines3 import DQN
 from typer.testing import CliRunner
 
 from sb3_uwsn import read_bearings
@@ -72,6 +75,29 @@ def test_writes_the_track_and_scores_it_against_the_truth(reports, tmp_path):
     with pytest.raises(ValueError, match="--overwrite"):
         track()
     assert (tmp_path / "out/track.csv").read_bytes() == before
+
+
+def test_a_pickled_model_is_opened_only_with_trust(reports):
+    DQN("MlpPolicy", gym.make("UWSNTrack-v0"), buffer_size=10, seed=0).save("dqn.zip")
+    with pytest.raises(ValueError, match="add --trust"):
+        track("--scheduler", "dqn.zip")
+    assert "dqn.zip spends" in track("--scheduler", "dqn.zip", "--trust")
+
+
+def test_a_later_run_leaves_no_stale_map_and_never_takes_an_input(reports, grid):
+    track()
+    pd.DataFrame(grid, columns=["x", "y", "depth"]).assign(name=NAMES).to_csv("nodes.csv", index=False)
+    track("--overwrite")
+    assert not Path("out/track.geojson").exists()
+    Path("truth.csv").replace("out/track.csv")
+    with pytest.raises(ValueError, match="one of the inputs"):
+        track("--overwrite", "--truth", "out/track.csv")
+
+
+def test_the_users_scenario_may_lie_in_the_folder_of_the_results(reports):
+    Path("scenario.yaml").write_text("layout: nodes.csv")
+    CliRunner().invoke(app, "track log.csv --scenario scenario.yaml --out . --overwrite", catch_exceptions=False)
+    assert Path("scenario.yaml").read_text() == "layout: nodes.csv" and Path("track.csv").exists()
 
 
 def test_sleeping_nodes_bearings_are_never_seen(reports):
