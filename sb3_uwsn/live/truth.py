@@ -1,35 +1,40 @@
 """The true positions at a log's times, for scoring a replay. No tracker sees them."""
 
-from datetime import datetime
-
 import numpy as np
 
 from sb3_uwsn.errors import ScenarioError
-from sb3_uwsn.readers.columns import TRACK_ROLES
+from sb3_uwsn.readers.cells import listing
 from sb3_uwsn.readers.geo import Origin
-from sb3_uwsn.readers.tables import Table, listing
-from sb3_uwsn.readers.times import read_times
 from sb3_uwsn.scenario.bearings import BearingLog
 from sb3_uwsn.scenario.sources import TracksFile
-from sb3_uwsn.scenario.tracks import MAX_ROWS, Track, read_tracks
+from sb3_uwsn.scenario.tracks import Track, tracks_and_start
 
 
-def read_truth(source: TracksFile, log: BearingLog, origin: Origin | None) -> list[Track]:
-    """The pieces of the one target's track in a file, on the log's clock and in the layout's frame."""
+def read_truth(source: TracksFile, log: BearingLog, origin: Origin | None, origin_given: bool = False) -> list[Track]:
+    """The pieces of the one target's track in a file, on the log's clock and in the layout's frame.
+
+    :param origin: Latitude and longitude of that frame, or None for a layout in metres that has none.
+    :param origin_given: Whether the user set it. The centre that we choose for a layout says nothing of their metres.
+    """
     if log.times is None:
         raise ScenarioError("the log has no times, so no truth can be matched to it")
     still_counts = source if source.min_speed is not None else TracksFile.of(source, min_speed=0.0)
-    tracks = read_tracks(still_counts, origin)
+    tracks, start = tracks_and_start(still_counts, origin)
     if origin is None and tracks.origin is not None:
         raise ScenarioError("origin: the layout is in metres and the truth in degrees; give the layout's [lat, lon]")
+    if origin is not None and tracks.origin is None and not origin_given:
+        raise ScenarioError(
+            "origin: the layout is in degrees and the truth in metres; give the [lat, lon] of the truth's (0, 0)"
+        )
     if len(names := sorted({track.name for track in tracks})) > 1:
         raise ScenarioError(f"{source.path} holds the targets {listing(names)}; choose one with where")
-    if ((start := _start(source)) is None) != (log.start is None):
+    if (start is None) != (log.start is None):
         raise ScenarioError("either the log or the truth has dates and the other plain numbers; write both alike")
     offset = (start - log.start).total_seconds() if start and log.start else 0.0
     pieces = [Track(track.name, track.times + offset, track.positions) for track in tracks]
     if np.isnan(positions_at(pieces, log.times)).all():
-        first, last = pieces[0].times[0] - log.times[0], pieces[-1].times[-1] - log.times[0]
+        first = pieces[0].times[0] - log.times[0]
+        last = pieces[-1].times[-1] - log.times[0]
         raise ScenarioError(
             f"{source.path} covers none of the log's times: it runs from {first:,.0f} to {last:,.0f} s after the "
             f"log's start, and the log lasts {np.ptp(log.times):,.0f} s"
@@ -45,11 +50,3 @@ def positions_at(pieces: list[Track], times: np.ndarray) -> np.ndarray:
         for axis in range(2):
             positions[within, axis] = np.interp(times[within], piece.times, piece.positions[:, axis])
     return positions
-
-
-def _start(source: TracksFile) -> datetime | None:
-    """The moment of a dated file's second 0. Unlike a track's shape, it depends on the order of day and month."""
-    table = Table(source, TRACK_ROLES, MAX_ROWS)
-    table.load((), names=table.candidates("name"))
-    times = read_times(table, source.time_unit)
-    return times.from_start()[1] if times else None

@@ -1,9 +1,11 @@
 """Numbers and angles as people and spreadsheets write them."""
 
+import json
 import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import islice
 
 from sb3_uwsn.readers.columns import UNITS
 
@@ -32,6 +34,23 @@ def tidy_name(cell: str) -> str:
 def is_word(cell: str) -> bool:
     """Whether a cell could be a column's name: it starts with no digit and marks no missing value."""
     return cell not in MISSING and re.match(r"[\W_]*[^\W\d_]", cell) is not None
+
+
+def is_numeric(cell: str) -> bool:
+    """Whether a cell starts as a number, a date or a time does."""
+    return re.match(r"[-+]?[.,]?\d", cell) is not None
+
+
+def listing(texts: Iterable[str], most: int = 12) -> str:
+    """The first few texts, quoted, for a message."""
+    shown = [repr(text[:40]) for text in islice(texts, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def pasted(text: str) -> str:
+    """A text as it is written in a setting: in quotes, if YAML would read it as something else."""
+    is_plain = re.fullmatch(r"(?i)(?!(null|true|false|yes|no|on|off)$)[a-z][\w .()-]*|0|[1-9]\d*", text)
+    return text if is_plain else json.dumps(text, ensure_ascii=False)
 
 
 def could_be_thousands(cell: str) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 
 
@@ -28,17 +28,23 @@ SECONDS = _spellings(
     ("h hr hrs hour hours", 3600.0),
     ("d day days", 86400.0),
 )
-RADIANS = _spellings(("deg degs degree degrees °", math.pi / 180), ("rad rads radian radians", 1.0))
-UNITS = {*METRES, *SECONDS, *RADIANS, "utc", "gmt", "db", "dd", "decimal", "dec", "wgs", "true"}
+RADIANS = _spellings(
+    ("deg degs degree degrees °", math.pi / 180),
+    ("rad rads radian radians", 1.0),
+    ("mil mils", math.pi / 3200),  # NATO's, of which 6,400 make a turn
+    ("gon gons gradians", math.pi / 200),
+)
+UNITS = {*METRES, *SECONDS, *RADIANS, "utc", "gmt", "db", "dd", "decimal", "dec", "wgs", "true", "hhmmss", "hhmm"}
 
-# Words that mark a statistic of a quantity, not the quantity itself.
-_STATISTICS = frozenset(("error", "err", "sigma", "std", "sd", "var", "variance", "accuracy", "uncertainty", "rate"))
+ROW_NAMES = "row.names"
+"""The name of the column that R writes without one."""
 
 
 @lru_cache(maxsize=16384)
 def split_words(text: str) -> tuple[str, ...]:
-    """The lower-case words and numbers of a header: ``"deployLat_2"`` gives deploy, lat and 2."""
-    return tuple(re.findall(r"[^\W\d_]+|\d+|°", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).lower()))
+    """The lower-case words and numbers of a header: ``"GPSDeployLat_2"`` gives gps, deploy, lat and 2."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", text)
+    return tuple(re.findall(r"[^\W\d_]+|\d+|°", spaced.lower()))
 
 
 def squash(text: str) -> str:
@@ -46,7 +52,7 @@ def squash(text: str) -> str:
     return "".join(split_words(text))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Column:
     """A column of a table: its place, its header, and its cell in the units row if there is one."""
 
@@ -64,100 +70,115 @@ class Column:
         return next((units[word] for word in self.words if word in units), None)
 
 
-@dataclass(frozen=True)
-class Role:
-    """How to recognise the column that holds one quantity.
+def _word(words: str) -> str:
+    """The pattern of any name that has one of these words."""
+    return rf"(.* )?({words})( .*)?"
 
-    :param names: Whole names without units, best first. Names joined by ``|`` rank equally.
-    :param words: Words that give the column away inside a longer name. Such a match ranks last.
-    :param unless: Words that rule a column out, unless it also speaks of degrees.
+
+class Role:
+    """The names of the column that holds one quantity.
+
+    :param tiers: Patterns of whole names, the plainest first. Columns that fit the same tier are rivals.
+    :param unless: The pattern of words that rule a column out, as those for a quantity's error always do.
     """
 
-    names: str
-    words: str = ""
-    unless: str = ""
-    _ranks: dict[str, int] = field(init=False, default_factory=dict)
-
-    def __post_init__(self) -> None:
-        for rank, names in enumerate(self.names.split()):
-            self._ranks.update(dict.fromkeys(names.split("|"), rank))
+    def __init__(self, *tiers: str, unless: str = "err") -> None:
+        self._tiers = [re.compile(tier) for tier in tiers]
+        statistics = "err|error|sigma|std|stdev|sd|var|variance|accuracy|uncertainty|rate|quality|conf|confidence"
+        self._unless = re.compile(_word(f"{statistics}|{unless}"))
 
     def rank(self, label: str) -> int | None:
-        """How well a header fits (lower is better), or None if it does not."""
-        words = set(split_words(label))
-        if words & _STATISTICS or (words.intersection(self.unless.split()) and not words.intersection(RADIANS)):
+        """The first tier that a header fits: as words, as one word, or without its unit and its remark in brackets."""
+        spaced = " ".join(split_words(label[:200]))
+        words = split_words(re.split(r"[(\[]", label)[0])
+        bare = "".join(words[:1] + tuple(word for word in words[1:] if word not in UNITS))
+        if self._unless.fullmatch(spaced):
             return None
-        for name in _readings(label):
-            if name in self._ranks:
-                return self._ranks[name]
-        if words.intersection(self.words.split()):
-            return len(self._ranks)
-        return None
+        names = (spaced, squash(label[:200]), bare[:200])
+        return next((rank for rank, tier in enumerate(self._tiers) if any(map(tier.fullmatch, names))), None)
 
 
-@lru_cache(maxsize=16384)
-def _readings(label: str) -> tuple[str, ...]:
-    """A header as it stands, and without its remark in brackets and its units."""
-    words = split_words(re.split(r"[(\[]", label)[0])
-    return squash(label), "".join(words[:1] + tuple(word for word in words[1:] if word not in UNITS))
+LATITUDE = "lat|latitude|latdd"
+LONGITUDE = "lon|long|lng|longitude|londd|longdd"
+ANGLE_PARTS = {"minutes": "min|minutes", "seconds": "sec|seconds", "side": "dir|direction|hem|hemisphere|ns|ew"}
 
-
-def _angle(names: str, words: str) -> Role:
-    placed = "|".join(f"{stage}{name}" for stage in ("deploy", "deployment", "actual") for name in names.split("|"))
-    return Role(f"{names} {placed}", words, unless="min minutes sec seconds dir direction hem hemisphere ns ew")
-
-
-POSITION_ROLES = {
-    "lat": _angle("lat|latitude|latdd", "lat latitude"),
-    "lon": _angle("lon|long|lng|longitude|londd|longdd", "lon long lng longitude"),
-    "x": Role("x|east|easting|eastings|utmx|utme|xutm|posx|xpos|positionx|localx|xcoord|pointx e", "easting"),
-    "y": Role("y|north|northing|northings|utmy|utmn|yutm|posy|ypos|positiony|localy|ycoord|pointy n", "northing"),
+# "lat_min" is a part of a latitude, but "lat (deg min)" is a whole one.
+_PART = f"^(?!.*(deg|°))(.* )?({'|'.join(ANGLE_PARTS.values())}|name)"
+_ID = "(id|name|no|number|code)?"
+_SENSOR_KINDS = ("sensor", "receiver", "recorder", "hydrophone", "(sono)?buoy", "mooring")
+_SENSOR = "|".join(_SENSOR_KINDS)
+_TARGET = "vessel|ship|boat|target|animal|individual|whale|tag|vehicle|platform"
+_METRE_ROLES = {
+    "x": Role("x|east|eastings?|utmx|utme|xutm|posx|xpos|positionx|localx|xcoord|pointx", "e", _word("easting")),
+    "y": Role("y|north|northings?|utmy|utmn|yutm|posy|ypos|positiony|localy|ycoord|pointy", "n", _word("northing")),
 }
-TIME_ROLES = {
+_TIME_ROLES = {
     "time": Role(
-        "basedatetime datetimeutc|timestamputc timeutc|utctime|utc datetime timestamp time t epoch|unixtime"
-        " seconds|secs|elapsed",
-        "time timestamp datetime",
-        unless="zone eta step",
+        *("basedatetime", "(datetime|timestamp)utc", "timeutc|utctime|utc", "datetime", "timestamp", "time", "t"),
+        *("epoch|unixtime", "seconds|secs|elapsed", _word("(msg|gps|fix|pos|local|date)?time|timestamp")),
+        unless="zone|eta|step|delta|duration|delay|travel|diff|^utc milliseconds",
     ),
-    "date": Role("dateutc|utcdate date", "date"),
+    "date": Role("dateutc|utcdate", "date", _word("date")),
 }
-LAYOUT_ROLES = POSITION_ROLES | {
+
+
+def _node_angle(angle: str) -> Role:
+    """Any latitude may be the node's, though one that was only planned, or taken at recovery, gives way to others."""
+    second_best = "recover|retriev|plan|intend|nominal|stn|dm"
+    return Role(
+        f"(?!.*({second_best}))({_word(angle)}|(deploy|deployment|actual)({angle}))", _word(angle), unless=_PART
+    )
+
+
+def _target_angle(angle: str) -> Role:
+    return Role(f"({_TARGET}|deploy|actual)?({angle})", _word(angle), unless=_PART)
+
+
+LAYOUT_ROLES = {
     "name": Role(
-        "node|nodeid|nodename station|stationname|stationid|stationno name id sensor|sensorid|sensorname"
-        " receiver|receiverid|receivername recorder|recorderid hydrophone|hydrophoneid buoy mooring label"
+        *(f"node{_ID}", f"station{_ID}", "name", "id", *(kind + _ID for kind in _SENSOR_KINDS), "label"),
+        *(f"({_SENSOR})ref(erence)?id", "channel", squash(ROW_NAMES)),
     ),
+    "lat": _node_angle(LATITUDE),
+    "lon": _node_angle(LONGITUDE),
+    **_METRE_ROLES,
     "depth": Role(
-        "instrumentdepth|receiverdepth|sensordepth|nodedepth|hydrophonedepth depth z|down deploydepth"
-        " bottomdepth|waterdepth elevation|altitude",
-        "depth",
+        *("(instrument|receiver|sensor|node|hydrophone)depth", "depth", "z|down", "deploydepth", "(bottom|water)depth"),
+        *("elevation|altitude", _word("depth")),
     ),
     "deployed": Role(
-        "deploydatetime|deploymentdatetime deploydate|deploymentdate|datedeployed|deployed deploytime|deploymenttime"
-        " start|startdate|starttime|st"
+        *("deploy(ment)?datetime", "deploy(ment)?date|(date)?deployed", "deploy(ment)?time", "start(date|time)?|st"),
+        *("start(date|time)+", "(date|time)+"),
     ),
     "recovered": Role(
-        "recoverdatetime|recoverydatetime recoverdate|recoverydate|daterecovered|recovered|retrievaldate"
-        " recovertime|recoverytime end|enddate|endtime"
+        *("(recovery?|retrieval)datetime", "(recovery?|retrieval)date|(date)?(recovered|retrieved)"),
+        *("(recovery?|retrieval)time", "(end|stop)(date|time)*"),
     ),
+    # Different values in such a column stand for different deployments.
+    "group": Role(
+        "(deploy|deployment)?year|season|campaign|cruise|deployment(id|no|number)?|site(id|name)?"
+        "|array(id|name)?|(otn|glatos)array|project(code)?|glatosproject"
+    ),
+    "kind": Role("(station|device|instrument)?(type|kind)"),
 }
-TRACK_ROLES = (POSITION_ROLES | TIME_ROLES) | {
+TRACK_ROLES = {
     "name": Role(
-        "mmsi|ssvid trackid|track vesselid|shipid|targetid|animalid|individuallocalidentifier|tagid|vehicleid"
-        " vessel|vesselname|ship|shipname|target|animal|individual|whale|tag|vehicle|platform name id imo",
-        "mmsi",
+        *("mmsi|ssvid", "track(id)?", f"({_TARGET})id|individuallocalidentifier", f"({_TARGET})(name)?"),
+        *("name", "id", "imo", _word("mmsi")),
     ),
-    "depth": Role("depth|targetdepth|vehicledepth z|down"),
+    **_TIME_ROLES,
+    "lat": _target_angle(LATITUDE),
+    "lon": _target_angle(LONGITUDE),
+    **_METRE_ROLES,
+    "depth": Role("(target|vehicle)?depth", "z|down"),
 }
-BEARING_ROLES = TIME_ROLES | {
-    "event": Role("eventid|event callid|call step|frame|ping"),
-    "node": LAYOUT_ROLES["name"],
-    "bearing": Role("bearing|bearings azimuth|az|doa|aoa|brg angle|direction", "bearing azimuth az doa aoa brg"),
-    "level": Role("level|receivedlevel|rl|spl", "level levels rl spl rms", unless="noise source battery"),
+BEARING_ROLES = {
+    **_TIME_ROLES,
+    "event": Role("event(id)?", "call(id)?", "step|frame|ping"),
+    "node": Role(f"node{_ID}", f"station{_ID}", f"name|({_SENSOR}){_ID}", f"id|label|channel{_ID}"),
+    "bearing": Role(_word("bearings?|azimuth?|az|doa|aoa|brg"), "angle|direction", unless="rel|relative|back"),
+    "level": Role("level|receivedlevel|rl|spl", _word("levels?|rl|spl|rms"), unless="noise|source|battery|water"),
+    "target": Role(f"({_TARGET}|species|indiv|individu|bird|transmitter|track){_ID}|mmsi|trackedgroup|commonname"),
 }
-
-# Columns whose different values, in a layout, stand for different deployments.
-DEPLOYMENT = Role(
-    "year|deployyear|deploymentyear season campaign|cruise deployment|deploymentid|deploymentno|deploymentnumber"
-    " site|siteid|sitename array|arrayid|arrayname|otnarray|glatosarray project|projectcode|glatosproject"
-)
+NODE_STATE = Role(_word(f"{LATITUDE}|{LONGITUDE}|easting|northing|heading|hdg"), r"(utm|gps|node|sensor)?[xy]\d*")
+"""The columns of a log that may say where a node was, or which way it faced."""

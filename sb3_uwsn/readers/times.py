@@ -10,14 +10,15 @@ import pandas as pd
 from dateutil import parser
 
 from sb3_uwsn.readers.cells import parse_number
-from sb3_uwsn.readers.columns import SECONDS, Column
+from sb3_uwsn.readers.columns import SECONDS, Column, squash
 from sb3_uwsn.readers.tables import Table
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-_DAY = 86400.0
+DAY = 86400.0
 _SAMPLE = 50
 _MAX_DAYS = 40_000
+_CLOCK_DIGITS = {"hhmmss": 1, "hhmm": 100}  # the factor to hhmmss
 _A_TIME = "a time such as 2024-01-31 13:02:11 (UTC)"
 _CLOCK = re.compile(r"(?<![\d:+])(\d\d?:\d\d)")
 _TIME_OF_DAY = re.compile(
@@ -44,32 +45,35 @@ class Times:
 def read_times(table: Table, unit: str | None, *, intervals_only: bool = False) -> Times | None:
     """The times of a table's rows, from a time column, a date column or both. None if it has neither.
 
-    :param table: A loaded table.
     :param unit: The ``time_unit`` setting.
     :param intervals_only: Accept dates whose day and month could be swapped, if that changes no interval.
     """
-    time, date = table.find("time"), table.find("date")
-    column = time or date
+    column = table.find("time") or table.find("date")
     if column is None:
         return None
+    dates = table.rivals("date") if "time" in table.roles else []
     if _holds_numbers(table, column):
-        times = _from_numbers(table, column, unit)
-        if time and date and not times.dated:
-            if not (unit or time.factor(SECONDS)) and np.nanmin(times.seconds) >= 100:
-                problem = "could be seconds or a time of day; set time_unit, or write it as hh:mm:ss"
-                raise table.cell_error(time, np.isfinite(times.seconds), problem)
-            if len(table.names(date)[1]) > 1:
-                raise table.error(
-                    f"{time.label!r} holds plain numbers beside several dates in {date.label!r};"
-                    " write it as hh:mm:ss, or set columns: {date: null} if it counts on through the days"
-                )
+        table.idle.discard("time_unit")
+        times, is_clock = _from_numbers(table, column, unit, has_date=bool(dates))
     else:
         times = read_moments(table, column, table.source.day_first, intervals_only=intervals_only)
-        if time and date and not times.dated:
-            days = read_moments(table, date, table.source.day_first, intervals_only=intervals_only)
-            times = Times(days.seconds // _DAY * _DAY + times.seconds, dated=days.dated)
-        elif not times.dated and (back := np.diff(times.seconds, prepend=np.nan) < -_DAY / 2).any():
-            raise table.cell_error(column, back, "may lie past midnight; add a date column")
+        is_clock = not times.dated
+        if dates and times.dated and not (times.seconds >= DAY).any():  # Spreadsheets date a bare time to 1900.
+            times = Times(times.seconds % DAY, dated=False)
+            is_clock = True
+    if is_clock and dates and (date := table.find("date")):
+        days = read_moments(table, date, table.source.day_first, intervals_only=intervals_only)
+        table.check_readable(date, days.seconds, "a date such as 2024-01-31")
+        is_zoned = isinstance(table.cells(date).dtype, pd.DatetimeTZDtype)
+        midnights = _seconds(table.cells(date).dt.normalize()) if is_zoned else days.seconds // DAY * DAY
+        times = Times(midnights + times.seconds, days.dated)
+    elif is_clock and (back := np.diff(times.seconds, prepend=np.nan) < -DAY / 2).any():
+        raise table.cell_error(column, back, "may lie past midnight; add a date column")
+    elif dates and not times.dated and table.cells(dates[0]).nunique() > 1:
+        raise table.error(
+            f"{column.label!r} holds plain numbers beside several dates in {dates[0].label!r};"
+            " write it as hh:mm:ss, or set columns: {date: null} if it counts on through the days"
+        )
     table.check_readable(column, times.seconds, _A_TIME)
     return times
 
@@ -77,10 +81,11 @@ def read_times(table: Table, unit: str | None, *, intervals_only: bool = False) 
 def read_moments(table: Table, column: Column, day_first: bool | None, *, intervals_only: bool = False) -> Times:
     """A column of dates, times of day, or both. Times without an offset are UTC."""
     cells = table.cells(column)
-    if cells.dtype.kind == "M":
-        return Times(_seconds(pd.DatetimeIndex(cells)), dated=True)
+    if cells.dtype.kind in "mM":
+        dated = cells.dtype.kind == "M"
+        return Times(_seconds(cells) if dated else cells.dt.total_seconds().to_numpy(float), dated)
     if cells.dtype != "str":
-        cells = cells.map(lambda cell: str(cell).removesuffix(".0"), na_action="ignore")
+        cells = cells.astype(str).str.removesuffix(".0")
     is_iso = np.isfinite(_parse_iso(cells.iloc[:_SAMPLE])).any()
     iso = _parse_iso(cells) if is_iso else np.full(len(cells), np.nan)
     rest = np.isnan(iso) & cells.notna().to_numpy()
@@ -120,28 +125,69 @@ def _holds_numbers(table: Table, column: Column) -> bool:
     return 2 * sum(np.isfinite(parse_number(text, None)[0]) for text in texts) >= len(texts)
 
 
-def _from_numbers(table: Table, column: Column, unit: str | None) -> Times:
-    stated = column.factor(SECONDS)
-    seconds = table.numbers(column, SECONDS)
-    usual = np.nanmedian(seconds)
-    if unit:
-        seconds = seconds / (stated or 1.0) * SECONDS[unit]
-    elif stated is None and usual > 1e11:  # Unix time in milli-, micro- or nanoseconds
-        seconds = seconds / 1000.0 ** np.ceil(np.log10(usual / 1e11) / 3)
-    elif stated is None and (3e4 < usual < 6e4 or 7e5 < usual < 8e5):
-        steps = np.diff(np.unique(seconds[np.isfinite(seconds)]))
-        if len(steps) and np.median(steps) < 0.05:
-            problem = "looks like a spreadsheet's or MATLAB's count of days; set time_unit to d or s"
-            raise table.cell_error(column, np.isfinite(seconds), problem)
-    dated = unit != "d" and bool(3e8 < np.nanmedian(seconds) < 3e9)  # as Unix time, from 1979 to 2065
-    return Times(np.where(np.abs(seconds - 2e9) < 8e9, seconds, np.nan) if dated else seconds, dated)
+def _from_numbers(table: Table, column: Column, unit: str | None, has_date: bool) -> tuple[Times, bool]:
+    """Times from a column of numbers, and whether those are the digits of a clock."""
+    digits = unit or next((word for word in column.words if word in _CLOCK_DIGITS), "")
+    factor = SECONDS.get(unit) if unit else column.factor(SECONDS)
+    values = table.numbers(column, SECONDS, factor or 1.0)
+    known = np.isfinite(values)
+    labels = {squash(other.label) for other in table.columns}
+    if "time" not in table.named and squash(column.label) in SECONDS and labels & {"min", "minute", "minutes"}:
+        raise table.missing_error("the whole time, which is in parts,", "time: ...")
+    if not (digits or factor) and known.any():
+        digits = _check_plain_numbers(table, column, values, has_date)
+    if digits in _CLOCK_DIGITS:
+        seconds = _clock_seconds(values * _CLOCK_DIGITS[digits])
+        if (wrong := known & np.isnan(seconds)).any():
+            raise table.cell_error(column, wrong, f"is no time of day as {digits}; correct it, or check time_unit")
+        return Times(seconds, dated=False), True
+    seconds = values * (factor or 1.0)
+    usual = np.median(seconds[known]) if known.any() else 0.0
+    if factor is None and usual > 1e11:  # Unix time in milli-, micro- or nanoseconds
+        per_second = 1000.0 ** np.ceil(np.log10(usual / 1e11) / 3)
+        seconds /= per_second
+        usual /= per_second
+    dated = unit != "d" and bool(3e8 < usual < 3e9)  # as Unix time, from 1979 to 2065
+    return Times(np.where(np.abs(seconds - 2e9) < 8e9, seconds, np.nan) if dated else seconds, dated), False
+
+
+def _check_plain_numbers(table: Table, column: Column, values: np.ndarray, has_date: bool) -> str:
+    """The unit of numbers that state none: seconds, or a clock's digits if nothing else fits. In doubt, a question."""
+    known = np.isfinite(values)
+    distinct = np.unique(values[known])
+    steps = np.diff(distinct)
+    usual = np.median(distinct)
+    if len(steps) and np.median(steps) < 0.05 and (3e4 < usual < 6e4 or 7e5 < usual < 8e5):
+        problem = "looks like a spreadsheet's or MATLAB's count of days; set time_unit: d or time_unit: s"
+        raise table.cell_error(column, known, problem)
+    digits = "hhmm" if distinct[-1] < 2400 and not (distinct % 1).any() else "hhmmss"
+    clock = _clock_seconds(distinct * _CLOCK_DIGITS[digits])
+    is_clock = np.isfinite(clock).all()
+    if has_date and is_clock and distinct[-1] > DAY:
+        return digits
+    # A clock's digits jump where the last two pass 59. Seconds may too, so a count from near 0 needs more evidence.
+    jumps = np.ptp(distinct // 100) > 0 and (distinct % 100).any() and (len(steps) == 1 or np.ptp(steps) >= 40)
+    is_likely = is_clock and (has_date or clock[0] >= 3600 or (len(steps) > 5 and np.ptp(np.diff(clock)) < 5))
+    if (has_date and distinct[0] >= 100 and usual < 3e8) or (jumps and is_likely):
+        problem = f"could be seconds or a time of day; set time_unit: {digits} or time_unit: s"
+        raise table.cell_error(column, known, problem)
+    return "s"
+
+
+def _clock_seconds(hhmmss: np.ndarray) -> np.ndarray:
+    """Seconds since midnight from numbers such as 91500 for 9:15:00, and NaN from those that no clock shows."""
+    hours, rest = np.divmod(hhmmss, 10_000)
+    minutes, seconds = np.divmod(rest, 100)
+    valid = (hours >= 0) & (hhmmss <= 240_000) & (minutes < 60) & (seconds < 60)
+    return np.where(valid, hours * 3600 + minutes * 60 + seconds, np.nan)
 
 
 def _parse_iso(texts: pd.Series) -> np.ndarray:
     return _seconds(pd.to_datetime(pd.Index(texts), format="ISO8601", utc=True, errors="coerce", cache=False))
 
 
-def _seconds(moments: pd.DatetimeIndex) -> np.ndarray:
+def _seconds(cells: pd.Series | pd.Index) -> np.ndarray:
+    moments = pd.DatetimeIndex(cells)
     return np.where(moments.isna(), np.nan, moments.as_unit("us").asi8 / 1e6)
 
 
@@ -159,7 +205,8 @@ def _parse_clock(text: str) -> float:
 def _parse_day(text: str, day_first: bool) -> float:
     """Seconds since 1970 of a whole date. dateutil fills in the parts that are absent, which two defaults expose."""
     match = _DAY_AND_MONTH.search(text)
-    if match and int(match[3 if day_first else 1]) > 12:
+    # Six bare digits could be in any order.
+    if (match and int(match[3 if day_first else 1]) > 12) or re.fullmatch(r"\d{,6}", text.strip()):
         return np.nan
     with suppress(ValueError, OverflowError):
         first, second = (
@@ -181,6 +228,8 @@ def _day_orders(table: Table, column: Column, days: list[str], setting: bool | N
         raise table.error(
             f"column {column.label!r} has {dates}, so no single order of day and month fits; check day_first"
         )
+    if matches:
+        table.idle.discard("day_first")
     if setting is not None:
         return [setting]
     if day_first or month_first or not matches:

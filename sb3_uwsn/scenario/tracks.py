@@ -2,23 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from os import PathLike
 from typing import Any, overload
 
 import numpy as np
+import pandas as pd
 
 from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.readers.cells import listing
 from sb3_uwsn.readers.cleaning import JITTER, Fixes, find_breaks, find_moored, find_wild, runs
-from sb3_uwsn.readers.columns import TRACK_ROLES, Column
+from sb3_uwsn.readers.columns import TRACK_ROLES
 from sb3_uwsn.readers.geo import Origin
 from sb3_uwsn.readers.positions import angle_parts, read_depths, read_positions
-from sb3_uwsn.readers.tables import Table
+from sb3_uwsn.readers.tables import Roles, Table
 from sb3_uwsn.readers.times import read_times
 from sb3_uwsn.scenario.sources import TracksFile
 
 MAX_ROWS = 50_000_000
 
-_AIS_MIN_SPEED, _MIN_SPEED = 0.25, 0.05
+_AIS_MIN_SPEED = 0.25  # m/s
+_MIN_SPEED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,8 @@ class Tracks(Sequence[Track]):
     """Latitude and longitude of the local frame, or None for a file in metres."""
     dropped: dict[str, int] = field(default_factory=dict)
     """The number of dropped rows, by reason."""
+    roles: Roles = field(default_factory=dict)
+    """The column that took each role."""
 
     @overload
     def __getitem__(self, index: int) -> Track: ...
@@ -54,10 +60,12 @@ class Tracks(Sequence[Track]):
         return len(self.tracks)
 
 
-def read_tracks(path: str | PathLike[str] | TracksFile, origin: Origin | None = None, **options: Any) -> Tracks:
+def read_tracks(
+    path: str | PathLike[str] | TracksFile | pd.DataFrame, origin: Origin | None = None, **options: Any
+) -> Tracks:
     """Read tracks, split at gaps and without wild fixes and moored spells.
 
-    :param path: A table with one fix per row, or a :class:`TracksFile`.
+    :param path: A table with one fix per row, as a file or a DataFrame, or a :class:`TracksFile`.
     :param origin: Latitude and longitude of the frame to project into, such as a layout's. By default the median of
         the fixes. A file in metres keeps its coordinates, and its tracks have no origin.
     :param options: Any setting of :class:`TracksFile`, such as ``where={"MMSI": 235013375}``.
@@ -65,55 +73,55 @@ def read_tracks(path: str | PathLike[str] | TracksFile, origin: Origin | None = 
     """
     if origin is not None and not (np.shape(origin) == (2,) and abs(origin[0]) <= 90 and abs(origin[1]) <= 360):
         raise ScenarioError(f"origin should be a latitude and a longitude in degrees, got {origin!r}")
-    source = TracksFile.of(path, **options)
-    table = Table(source, TRACK_ROLES, MAX_ROWS)
-    table.load(angle_parts(table), names=table.candidates("name"))
-    fixes, names, origin = _read_fixes(table, source, origin)
-    fixes, breaks = _clean(table, source, fixes)
-    places = np.column_stack([fixes.points.real, fixes.points.imag])
-    if depth_column := table.find("depth"):
-        places = _add_depths(places, fixes, read_depths(table, depth_column)[fixes.rows])
-    tracks = tuple(
-        Track(names[fixes.targets[start]], fixes.times[start : start + length], places[start : start + length])
-        for start, length in zip(*runs(breaks), strict=True)
-    )
-    return Tracks(tracks, origin, table.report())
+    source = TracksFile.of("DataFrame" if isinstance(path, pd.DataFrame) else path, **options)
+    return tracks_and_start(source, origin, path if isinstance(path, pd.DataFrame) else None, intervals_only=True)[0]
 
 
-def _read_fixes(table: Table, source: TracksFile, origin: Origin | None) -> tuple[Fixes, list[str], Origin | None]:
-    """The rows that have a position, a time and a name; the names; and the origin of their frame."""
+def tracks_and_start(
+    source: TracksFile, origin: Origin | None, frame: pd.DataFrame | None = None, intervals_only: bool = False
+) -> tuple[Tracks, datetime | None]:
+    """The tracks of a table, and the moment of their second 0 if it has dates.
+
+    :param intervals_only: The moment is not needed, so the order of day and month may not matter.
+    """
+    table = Table(source, TRACK_ROLES, MAX_ROWS, frame)
+    table.load(angle_parts(table))
     positions = read_positions(table, source.positive_west)
-    times = read_times(table, source.time_unit, intervals_only=True)
+    times = read_times(table, source.time_unit, intervals_only=intervals_only)
     if times is None:
         raise table.missing_error("the time", "time: ...")
-    name_column = _find_name_column(table)
-    targets, names = _read_targets(table, name_column)
-
+    targets, names = _read_targets(table)
     usable = np.ones(len(targets), bool)
     for what, known in (("position", positions.known), ("time", np.isfinite(times.seconds)), ("name", targets >= 0)):
         table.drop(usable & ~known, f"without a {what}")
         usable &= known
     if not usable.any():
         raise table.error(f"has no usable fix (dropped {table.summary()})")
-    seconds, rows = times.from_start()[0], np.flatnonzero(usable)
+
+    seconds, start = times.from_start()
+    rows = np.flatnonzero(usable)
     rows = rows[np.argsort(seconds[rows], kind="stable")]
     rows = rows[np.argsort(targets[rows], kind="stable")]
     flat, origin = positions.project(rows, None if origin is None else (float(origin[0]), float(origin[1])))
     fixes = Fixes(targets[rows], seconds[rows], flat.view(complex)[:, 0], rows)
-    if name_column is None and "name" not in table.named:
-        _check_one_target(table, fixes)
-    return fixes, names, origin
+    _check_targets(table, fixes)
+    fixes, breaks = _clean(table, source, fixes)
+
+    places = np.column_stack([fixes.points.real, fixes.points.imag])
+    if depth_column := table.find("depth"):
+        places = _add_depths(places, fixes, read_depths(table, depth_column)[fixes.rows])
+    tracks = tuple(
+        Track(names[fixes.targets[first]], fixes.times[first : first + length], places[first : first + length])
+        for first, length in zip(*runs(breaks), strict=True)
+    )
+    return Tracks(tracks, origin, table.report(), table.roles), start
 
 
-def _find_name_column(table: Table) -> Column | None:
-    column = table.find("name")
-    is_row_number = column and column.words == ("id",) and "name" not in table.named and table.cells(column).is_unique
-    return None if is_row_number else column
-
-
-def _read_targets(table: Table, column: Column | None) -> tuple[np.ndarray, list[str]]:
+def _read_targets(table: Table) -> tuple[np.ndarray, list[str]]:
     """Each row's index into the sorted names, -1 if it has none."""
-    if column is None:
+    column = table.find("name")
+    if column is None or (column.words == ("id",) and "name" not in table.named and table.cells(column).is_unique):
+        table.roles.pop("name", None)
         return np.zeros(len(table.frame), np.int16), ["1"]
     codes, names = table.names(column)
     ranks = np.append(np.argsort(np.argsort(np.array(names, object))), -1)
@@ -145,16 +153,22 @@ def _clean(table: Table, source: TracksFile, fixes: Fixes) -> tuple[Fixes, np.nd
     return fixes[keep], breaks[keep]
 
 
-def _check_one_target(table: Table, fixes: Fixes) -> None:
-    """Refuse a nameless file whose fixes keep hopping between places, as those of several targets do."""
-    twice = (fixes.intervals == 0) & (fixes.steps > 0)
+def _check_targets(table: Table, fixes: Fixes) -> None:
+    """Refuse fixes that one target cannot have made: several at one time, or ones that hop between places."""
+    if "time" in table.roles and ("name" in table.roles or "name" in table.named):
+        return
+    twice = ~fixes.first & (fixes.intervals == 0) & (fixes.steps > 0)
+    if "time" not in table.roles and twice.mean() > 0.25 and not (fixes.intervals % 86400).any():
+        raise table.missing_error("the time of day, which tells one day's fixes apart,", "time: ...")
+    if "name" in table.roles or "name" in table.named:
+        return
     # One target is further away after several fixes than after one. Interleaved ones come back.
     points = fixes.points[:1000]
     moves = [np.median(np.abs(points[lag:] - points[:-lag])) for lag in range(1, min(len(points) // 3, 30))]
     if twice.mean() > 0.25 or (moves and moves[0] > max(JITTER, 3 * min(moves))):
         raise table.error(
-            "seems to hold several targets; name the column that tells them apart with columns: {name: ...},"
-            " or set columns: {name: null} if there is one target"
+            "seems to hold several targets; name the column that tells them apart with columns: {name: ...}, from"
+            f" {listing(column.label for column in table.columns)}, or set columns: {{name: null}} if there is one"
         )
 
 

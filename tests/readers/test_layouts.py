@@ -127,7 +127,7 @@ def test_dropped_rows_and_filled_depths_are_reported(write, caplog):
         (CLEAN + "D,60.6,-3.3,-5", "line 5, column 'depth'"),
         ("lat,lon\n145.1,70.2\n145.2,70.3", "out of range for degrees"),
         ("X,Y\n-3.25,60.5\n-3.2,60.51", "look like degrees; set columns: {lon: X, lat: Y}"),
-        ("lat_a,lat_b,lon\n60,61,3\n60.1,61.1,3", "both 'lat_a' and 'lat_b'"),
+        ("lat_a,lat_b,lon\n60,61,3\n60.1,61.1,3", "columns: {lat: lat_a} or columns: {lat: lat_b}"),
         ("deploy_lat,deploy_lon,recover_lat\n60,3,60\n,,60.1", "line 3, column 'recover_lat'"),
         (BOTH.format(*"---").replace("6708228", "6709228"), "differ by .* m on line"),
     ],

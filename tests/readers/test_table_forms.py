@@ -112,7 +112,7 @@ def test_an_absent_or_overlong_file(write, tmp_path, monkeypatch):
 
 
 def test_chunks_do_not_change_the_result(write, monkeypatch):
-    monkeypatch.setattr("sb3_uwsn.readers.tables._CHUNK_CELLS", 4)
+    monkeypatch.setattr("sb3_uwsn.readers.rows._CHUNK_CELLS", 4)
     layout = read_layout(write(LAYOUT.replace("30.5", "30.5 m") + "\nD,5,5,5\n"), where={"Name": ["a", "B", "C"]})
     assert (layout.names, layout.positions.tolist()) == (("A", "B", "C"), POSITIONS)
 

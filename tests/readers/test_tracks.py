@@ -149,7 +149,7 @@ def test_depths_and_row_numbers(write):
         (plain(["23:59:00", "00:00:00"], [0, 90]), "line 3.*past midnight"),
         (plain([45355.5, 45355.501], [0, 90]), "time_unit"),
         (plain(["13/02/2024 10:00", "02/14/2024 10:00"], [0, 90]), "no single order"),
-        ("date,time,x,y\n2024-01-02,125959,0,0\n2024-01-02,130009,90,0", "seconds or a time of day"),
+        ("time,x,y\n125959,0,0\n130009,90,0", "seconds or a time of day"),
         (plain(range(0, 900, 60), [7] * 15), "no moving target .dropped 15 moored.; check min_speed"),
         (plain(range(20), np.arange(20) + np.arange(20) % 2 * 200), "several targets.*columns: {name"),
         (plain([0, 0, 9, 9], [0, 30, 10, 40]), "several targets"),
@@ -174,7 +174,7 @@ def test_doubtful_tracks_are_refused(write, text, message):
     ],
 )
 def test_iso_times_may_turn_into_another_spelling(write, monkeypatch, chunk_rows, last, seconds):
-    monkeypatch.setattr("sb3_uwsn.readers.tables._CHUNK_ROWS", chunk_rows)
+    monkeypatch.setattr("sb3_uwsn.readers.rows._CHUNK_ROWS", chunk_rows)
     (track,) = tracks = read_tracks(write(plain(["2024-03-12 10:00", "2024-03-12 10:00:10", last], [0, 20, 60])))
     assert track.times.tolist() == [0, 10, *seconds]
     assert tracks.dropped == ({} if seconds else {"without a time": 1})
@@ -193,8 +193,8 @@ def test_batches_do_not_change_the_tracks(write, monkeypatch):
     lats = 50 + 5e-5 * (np.minimum(times, 600) + np.maximum(times - 1800, 0)) + 0.1 * (times == 300)
     path = write(ais(fixes=[(START + timedelta(0, int(t)), 7, lat, -1.1) for t, lat in zip(times, lats, strict=True)]))
     whole = read_tracks(path)
-    for name in ("tables._CHUNK_ROWS", "positions._BATCH", "cleaning._BATCH"):
-        monkeypatch.setattr(f"sb3_uwsn.scenario.{name}", 17)
+    for name in ("rows._CHUNK_ROWS", "positions._BATCH", "cleaning._BATCH"):
+        monkeypatch.setattr(f"sb3_uwsn.readers.{name}", 17)
     parts = read_tracks(path)
     assert (len(parts), list(parts.dropped), parts.dropped) == (2, ["wild", "moored"], whole.dropped)
     for one, other in zip(whole, parts, strict=True):
