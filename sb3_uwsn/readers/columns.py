@@ -36,6 +36,8 @@ RADIANS = _spellings(
 )
 UNITS = {*METRES, *SECONDS, *RADIANS, "utc", "gmt", "db", "dd", "decimal", "dec", "wgs", "true", "hhmmss", "hhmm"}
 
+VAGUE_NAMES = ("id", "name", "label")
+"""Headers that do not say what they name."""
 ROW_NAMES = "row.names"
 """The name of the column that R writes without one."""
 
@@ -88,14 +90,19 @@ class Role:
         self._unless = re.compile(_word(f"{statistics}|{unless}"))
 
     def rank(self, label: str) -> int | None:
-        """The first tier that a header fits: as words, as one word, or without its unit and its remark in brackets."""
-        spaced = " ".join(split_words(label[:200]))
-        words = split_words(re.split(r"[(\[]", label)[0])
-        bare = "".join(words[:1] + tuple(word for word in words[1:] if word not in UNITS))
-        if self._unless.fullmatch(spaced):
+        """The first tier that a header fits, or None."""
+        names = _readings(label[:200])
+        if self._unless.fullmatch(names[0]):
             return None
-        names = (spaced, squash(label[:200]), bare[:200])
         return next((rank for rank, tier in enumerate(self._tiers) if any(map(tier.fullmatch, names))), None)
+
+
+@lru_cache(maxsize=16384)
+def _readings(label: str) -> tuple[str, ...]:
+    """A header as words, as one word, and without its unit and its remark in brackets."""
+    words = split_words(re.split(r"[(\[]", label)[0])
+    bare = "".join(words[:1] + tuple(word for word in words[1:] if word not in UNITS))
+    return tuple(dict.fromkeys((" ".join(split_words(label)), squash(label), bare)))
 
 
 LATITUDE = "lat|latitude|latdd"
@@ -122,6 +129,10 @@ _TIME_ROLES = {
 }
 
 
+def _moment(event: str) -> tuple[str, ...]:
+    return f"{event}(datetime|timestamp)", f"{event}date", f"{event}(time)?" if event else "time"
+
+
 def _node_angle(angle: str) -> Role:
     """Any latitude may be the node's, though one that was only planned, or taken at recovery, gives way to others."""
     second_best = "recover|retriev|plan|intend|nominal|stn|dm"
@@ -146,14 +157,8 @@ LAYOUT_ROLES = {
         *("(instrument|receiver|sensor|node|hydrophone)depth", "depth", "z|down", "deploydepth", "(bottom|water)depth"),
         *("elevation|altitude", _word("depth")),
     ),
-    "deployed": Role(
-        *("deploy(ment)?datetime", "deploy(ment)?date|(date)?deployed", "deploy(ment)?time", "start(date|time)?|st"),
-        *("start(date|time)+", "(date|time)+"),
-    ),
-    "recovered": Role(
-        *("(recovery?|retrieval)datetime", "(recovery?|retrieval)date|(date)?(recovered|retrieved)"),
-        *("(recovery?|retrieval)time", "(end|stop)(date|time)*"),
-    ),
+    "deployed": Role(*_moment("deploy(ment)?"), "(date)?deployed", *_moment("start"), "st", *_moment("")),
+    "recovered": Role(*_moment("(recovery?|retrieval)"), "(date)?(recovered|retrieved)", *_moment("(end|stop)")),
     # Different values in such a column stand for different deployments.
     "group": Role(
         "(deploy|deployment)?year|season|campaign|cruise|deployment(id|no|number)?|site(id|name)?"
@@ -176,9 +181,15 @@ BEARING_ROLES = {
     **_TIME_ROLES,
     "event": Role("event(id)?", "call(id)?", "step|frame|ping"),
     "node": Role(f"node{_ID}", f"station{_ID}", f"name|({_SENSOR}){_ID}", f"id|label|channel{_ID}"),
-    "bearing": Role(_word("bearings?|azimuth?|az|doa|aoa|brg"), "angle|direction", unless="rel|relative|back"),
+    "bearing": Role(
+        *(_word("bearings?|azimuth?|az|doa|aoa|brg"), "angle|direction"),
+        unless="rel|relative|back|offset|bias|correction|residual|diff|ambiguity|sun|solar|wind",
+    ),
     "level": Role("level|receivedlevel|rl|spl", _word("levels?|rl|spl|rms"), unless="noise|source|battery|water"),
-    "target": Role(f"({_TARGET}|species|indiv|individu|bird|transmitter|track){_ID}|mmsi|trackedgroup|commonname"),
+    "target": Role(
+        f"({_TARGET}|indiv|individu|bird|bat|fish|collar|transmitter|track){_ID}|mmsi|trackedgroup|commonname",
+        *(_word("species"), "|".join(VAGUE_NAMES)),
+    ),
 }
 NODE_STATE = Role(_word(f"{LATITUDE}|{LONGITUDE}|easting|northing|heading|hdg"), r"(utm|gps|node|sensor)?[xy]\d*")
 """The columns of a log that may say where a node was, or which way it faced."""

@@ -38,7 +38,7 @@ def choose_deployment(table: Table, day: date | None) -> None:
             f"holds several deployments ({found}); choose one with where: {{{example}}}, or keep all with"
             " columns: {group: null}"
         )
-    if not day and table.rivals("deployed") and table.rivals("recovered"):
+    if not day and table.rivals("recovered") and table.find("deployed") and table.find("recovered"):
         _check_periods(table)
 
 

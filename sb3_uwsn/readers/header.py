@@ -90,12 +90,9 @@ def _header_line(source: TableOptions, rows: dict[int, list[str]], is_known: Cal
     for row, (line, cells) in enumerate(zip(rows, table, strict=False)):
         words = [cell for cell in cells if is_word(cell)]
         below = table[row + 1 : row + 4]
-        # A header may number its nodes, as in "time,1,2", but then some word stands above a number.
-        above_number = any(is_word(a) and is_numeric(b) for other in below for a, b in zip(cells, other, strict=False))
-        is_data = any(map(is_numeric, cells)) and not above_number
-        if words and not is_data and filled[row] >= max(usual - 1, min(usual, 2)):
+        known = sum(map(is_known, words))
+        if words and filled[row] >= max(usual - 1, min(usual, 2)) and not _is_data(cells, below, known):
             as_wide = any(len(cells) - (cells[0] in "#%") == len(other) for other in below)
-            known = sum(map(is_known, words))
             scores[line] = (min(known, 2), as_wide, known, len(words))
     if not scores:
         names = ", ".join(f"c{number}" for number in range(1, min(max(map(len, table), default=2), 30) + 1))
@@ -104,6 +101,16 @@ def _header_line(source: TableOptions, rows: dict[int, list[str]], is_known: Cal
             f" {', '.join(source.roles[:5])} in their places"
         )
     return max(scores, key=scores.__getitem__)
+
+
+def _is_data(cells: list[str], below: list[list[str]], known: int) -> bool:
+    """A header may number its nodes, as in "time,1,2", but it holds no dates, and some word stands above a number."""
+    numbers = list(filter(is_numeric, cells))
+    if not numbers or (known < 2 and not all(map(str.isalnum, numbers))):
+        return bool(numbers)
+    return not any(
+        is_numeric(under) and is_word(cell) for row in below for cell, under in zip(cells, row, strict=False)
+    )
 
 
 def _is_units_row(cells: list[str]) -> bool:

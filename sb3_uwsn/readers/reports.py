@@ -8,7 +8,7 @@ import pandas as pd
 
 from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.readers.cells import listing, pasted
-from sb3_uwsn.readers.columns import NODE_STATE, RADIANS, ROW_NAMES, Column, Role, squash
+from sb3_uwsn.readers.columns import NODE_STATE, RADIANS, ROW_NAMES, VAGUE_NAMES, Column, Role, squash
 from sb3_uwsn.readers.nodes import are_labels, match_nodes, names_a_node, node_name, spread
 from sb3_uwsn.readers.tables import Table, logger
 from sb3_uwsn.readers.times import Times, read_times
@@ -37,9 +37,7 @@ def read_reports(table: Table, unit: str | None, convention: str) -> Reports:
     """Load a log, and read it with the settings ``unit`` and ``convention``."""
     bearings = table.candidates("bearing")
     # In a wide table, an id or a name is the row's own.
-    nodes = [
-        c for c in table.candidates("node") if len(bearings) == 1 or squash(c.label) not in ("id", "name", "label")
-    ]
+    nodes = [c for c in table.candidates("node") if len(bearings) == 1 or squash(c.label) not in VAGUE_NAMES]
     is_long = nodes and len(table.named.get("bearing", ())) < 2
     table.load(() if bearings or is_long else table.columns)
     if is_long:
@@ -49,12 +47,29 @@ def read_reports(table: Table, unit: str | None, convention: str) -> Reports:
         names = tuple(map(node_name, columns))
         levels = _read_wide_levels(table, table.candidates("level"), names) if table.candidates("level") else None
         reports = Reports(names, _read_angles(table, columns, unit, convention), levels)
-    if unused := [
-        c.label for c in table.columns if NODE_STATE.rank(c.label) is not None and c.label not in reports.nodes
-    ]:
+    unused = [c.label for c in table.columns if NODE_STATE.rank(c.label) is not None and c.label not in reports.nodes]
+    if unused:
         message = "%s: not used: %s. Nodes stay where the layout puts them, and bearings count from true north"
         logger.warning(message, table.source.path, listing(unused))
     return reports
+
+
+def check_one_target(table: Table, reports: Reports) -> None:
+    """Refuse a log in which a column tells several targets apart."""
+    nodes = np.zeros(len(table.frame), int) if reports.places is None else reports.places
+    for column, targets in table.groups("target").items():
+        if column.label == table.roles.get("node"):
+            continue
+        if squash(column.label) in VAGUE_NAMES and "target" not in table.named:
+            # Such a column may instead name nodes, which keep one name, or calls, which a node hears once.
+            codes, _ = table.names(column)
+            pairs = pd.DataFrame({"node": nodes, "target": codes})[codes >= 0]
+            if pairs.duplicated().mean() < 0.25 or pairs.groupby("node")["target"].nunique().max() == 1:
+                continue
+        raise table.error(
+            f"{column.label!r} may name several targets ({listing(targets, 8)}); choose one with where:"
+            f" {{{pasted(column.label)}: {pasted(targets[0])}}}, or keep all rows with columns: {{target: null}}"
+        )
 
 
 def read_levels_file(table: Table, other: Table, reports: Reports, times: Times | None, unit: str | None) -> np.ndarray:
@@ -151,6 +166,8 @@ def _read_angles(table: Table, columns: list[Column], unit: str | None, conventi
     for column, own, factor in zip(columns, values.T, factors, strict=True):
         problem = "is too large for a bearing; check unit and columns: {bearing: ...}, or list it under missing"
         _check_range(table, column, own, 2.5 * _TURN / factor, problem)  # A logger may add a turn or two.
+    if magnetic := [column.label for column in columns if {"mag", "magnetic"}.intersection(column.words)]:
+        logger.warning("%s: %s is taken as true; add the declination first", table.source.path, listing(magnetic))
     known = values[np.isfinite(values)]
     if not any(stated) and len(known) > 3 and np.abs(known).max() < 6.3 and (known % 1).any():
         raise table.error("all bearings lie within 2π, so they may be radians; set unit: radians or unit: degrees")

@@ -86,22 +86,9 @@ class TextRows:
     @contextmanager
     def _open(self) -> Iterator[IO[str]]:
         """The file's text. Whatever goes wrong in reading it becomes a ScenarioError."""
-        path = self.source.path
         try:
             with ExitStack() as stack:
-                if path.suffix.lower() == ".zip":
-                    archive = stack.enter_context(zipfile.ZipFile(path))
-                    members = [m for m in archive.namelist() if not m.endswith("/") and not m.startswith("__MACOSX")]
-                    if len(members) != 1:
-                        raise self.source.error(f"holds {len(members)} files; unpack the table and name that file")
-                    stream: Any = stack.enter_context(archive.open(members[0]))
-                else:
-                    stream = stack.enter_context((gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb"))
-                try:
-                    text = TextIOWrapper(stream, self.source.encoding)
-                except LookupError:
-                    raise self.source.error(f"there is no encoding {self.source.encoding!r}") from None
-                yield text
+                yield _decoded(self.source, stack)
         except UnicodeError:
             raise self.source.error(
                 "is not text in the expected encoding; save it as CSV in UTF-8, or set encoding (say cp1252 or utf-16)"
@@ -112,6 +99,22 @@ class TextRows:
             raise self.source.error(problem) from None
         except (OSError, EOFError, zipfile.BadZipFile, zlib.error, csv.Error) as error:
             raise self.source.error(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _decoded(source: TableOptions, stack: ExitStack) -> IO[str]:
+    suffix = source.path.suffix.lower()
+    try:
+        if suffix == ".zip":
+            archive = stack.enter_context(zipfile.ZipFile(source.path))
+            members = [name for name in archive.namelist() if not (name.endswith("/") or name.startswith("__MACOSX"))]
+            if len(members) != 1:
+                raise source.error(f"holds {len(members)} files; unpack the table and name that file")
+            stream: Any = stack.enter_context(archive.open(members[0]))
+        else:
+            stream = stack.enter_context((gzip.open if suffix == ".gz" else open)(source.path, "rb"))
+        return TextIOWrapper(stream, source.encoding)
+    except (LookupError, RuntimeError) as error:  # an unknown encoding; an archive's password or method
+        raise source.error(f"cannot be read: {error}") from None
 
 
 class FrameRows:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from sb3_uwsn.errors import ScenarioError
-from sb3_uwsn.readers.cells import listing, pasted
+from sb3_uwsn.readers.cells import listing
 from sb3_uwsn.readers.columns import BEARING_ROLES
 from sb3_uwsn.readers.nodes import match_nodes, spread
-from sb3_uwsn.readers.reports import Reports, read_levels_file, read_reports
+from sb3_uwsn.readers.reports import Reports, check_one_target, read_levels_file, read_reports
 from sb3_uwsn.readers.tables import Roles, Table
 from sb3_uwsn.readers.times import read_times
 from sb3_uwsn.scenario.layouts import Layout
@@ -78,11 +78,8 @@ def read_bearings(path: str | PathLike[str] | BearingsFile | pd.DataFrame, **opt
         other = Table(levels_source, BEARING_ROLES, MAX_ROWS)
         reports = replace(reports, levels=read_levels_file(table, other, reports, times, source.time_unit))
     seconds, start = times.from_start() if times else (None, None)
-    for column, targets in table.groups("target").items() if times else ():  # Without times, each row stands alone.
-        raise table.error(
-            f"{column.label!r} names several targets ({listing(targets, 8)}); choose one with where:"
-            f" {{{pasted(column.label)}: {pasted(targets[0])}}}, or keep all rows with columns: {{target: null}}"
-        )
+    if times:  # Otherwise each row stands alone.
+        check_one_target(table, reports)
     moments, bearings, levels = _gather(table, reports, _row_keys(table, reports, seconds))
     if np.isnan(bearings).all():
         raise table.missing_error("the bearings", "bearing: ...")

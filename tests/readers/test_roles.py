@@ -54,11 +54,12 @@ def test_a_database_key_is_not_the_node(write, node):
         ('t,node,"bearing [raw, deg]",bearing\n0,A,10,15\n0,B,20,25', "AB", [[10, 20]]),
         ("t,node,bearing,Species\n0,A,10,no\n0,B,20,no\n5,A,30,fin", "AB", [[10, 20]]),
         ("t,A,B,tag_id\n0,10,20,010\n5,30,40,8", "AB", [[10, 20]]),
+        ("t,ID,station,azimuth\n0,f1,A,10\n1,m2,A,50\n5,f1,A,20\n6,m2,A,60", "A", [[10], [20]]),
         ("t,A,B\n0,10,-1\n5,30,40", "AB", [[10, np.nan], [30, 40]]),
         ("t,node,bearing\n0,A,10\n0,B,511\n5,B,-99", "AB", [[10, np.nan], [np.nan, np.nan]]),
         ("  x y bearing\n1 5 5 10\n2 70 5 20\n", "12", [[10, 20]]),
     ],
-    ids=["two bearings", "odd name", "species", "tags", "minus one", "other marks", "R"],
+    ids=["two bearings", "odd name", "species", "tags", "animals", "minus one", "other marks", "R"],
 )
 def test_a_logs_question_has_its_answer(write, text, nodes, degrees):
     check(answered(read_bearings, write(text)), nodes, degrees)
@@ -81,8 +82,9 @@ def test_a_logs_question_has_its_answer(write, text, nodes, degrees):
         ("time,node,bearing,level\n0,A,75,31000", "no level in dB"),
         ("date,node,bearing\n" + "".join(f"2022-05-06,A,{b}\n" for b in (10, 20, 30)), "2 of 3 bearings differ"),
         ("05/26/98 10:00:00 7 S 1 40\n05/26/98 10:30:00 7 M 1 44", r"has no header.*header: \[c1, .*c6\]"),
+        ("05/26/98 10:00:00 7 S 1 40\n05/26/98 10:30:00 7 2 1 44", "has no header"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_log_is_not_guessed_at(write, text, message):
     with pytest.raises(ScenarioError, match=message):
@@ -94,6 +96,12 @@ def test_bare_labels_are_nodes(write, nodes):
     check(read_bearings(write(f"time,{','.join(nodes)},snr\n0,10,20,3\n5,30,40,3")), nodes, [[10, 20], [30, 40]])
 
 
+@pytest.mark.parametrize("ids", ["1234", "1122", "pqpq"], ids=["rows", "calls", "nodes"])
+def test_an_id_that_names_no_target_asks_nothing(write, ids):
+    rows = (f"{ids[i]},{i // 2},{'AB'[i % 2]},{10 * i},1" for i in range(4))
+    check(read_bearings(write("\n".join(["id,t,node,bearing,bearing_offset", *rows]))), "AB", [[0, 10], [20, 30]])
+
+
 def test_units_of_angle(write):
     check(read_bearings(write("t,A (mils),B (gon)\n0,1600,100\n5,999,-999")), "AB", [[90, 90], [56.19375, np.nan]])
     check(read_bearings(write("t,A\n0,4800"), unit="mils"), "A", [[270]])
@@ -101,7 +109,8 @@ def test_units_of_angle(write):
 
 
 def test_positions_and_headings_in_a_log_are_named_as_unused(write, caplog):
-    read_bearings(write("t,node,BuoyLat,BuoyLong,heading,bearing\n0,A,10,20,5,30"))
+    read_bearings(write("t,node,BuoyLat,BuoyLong,heading,mag_bearing\n0,A,10,20,5,30"))
+    assert "'mag_bearing' is taken as true" in caplog.text
     assert "not used: 'BuoyLat', 'BuoyLong', 'heading'" in caplog.text
 
 
@@ -161,6 +170,12 @@ def test_redeployments_are_not_mixed(write):
     ]
     layout = answered(read_layout, write("\n".join(["receiver_reference_id,x,y,time,recovery_datetime_utc", *rows])))
     assert (layout.names, layout.positions[:, 0].tolist()) == (("P", "Q"), [1, 801])
+
+
+def test_periods_in_date_and_time_columns_are_checked(write):
+    rows = "0,0,2018-06-01,10:00,2018-09-01,11:00\n90,0,2019-06-01,10:00,2019-09-01,11:00"
+    layout = answered(read_layout, write(f"x,y,start_date,start_time,end_date,end_time\n{rows}"))
+    assert layout.positions[:, 0].tolist() == [90]
 
 
 def test_release_sites_are_not_nodes_and_groups_can_be_kept(write):

@@ -1,8 +1,10 @@
 import gzip
 import re
 import zipfile
+from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -73,6 +75,8 @@ def test_another_encoding_is_named(write):
     path = write(LAYOUT.replace("A", "Ø"), encoding="cp1252")
     with pytest.raises(ScenarioError, match="set encoding"):
         read_layout(path)
+    with pytest.raises(ScenarioError, match="unknown encoding: ansi-x"):
+        read_layout(path, encoding="ansi-x")
     assert read_layout(path, encoding="cp1252").names[0] == "Ø"
 
 
@@ -159,11 +163,12 @@ NAMES = ["time", "date", "x", "y", "lat", "lon", "node", "bearing", "depth", "le
 def test_any_table_gives_a_result_or_a_one_line_error(write, extra, names, rows):
     names = names + extra
     path = write("\n".join(";".join(row[: len(names)]) for row in [names, *rows]))
-    for reader in (read_layout, read_tracks, read_bearings):
+    frame = pd.DataFrame([row[: len(names)] for row in rows], columns=names)
+    for reader, table in product((read_layout, read_tracks, read_bearings), (path, frame)):
         try:
-            reader(path)
+            reader(table)
         except ScenarioError as error:
-            assert str(error).startswith(str(path))
+            assert str(error).startswith((str(path), "DataFrame"))
             assert "\n" not in str(error)
 
 
