@@ -1,7 +1,8 @@
 """``compare``: schedulers on the same episodes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,50 +10,26 @@ from tqdm import tqdm
 
 from sb3_uwsn.envs.rewards import RewardFunction
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.evaluation.episodes import MAX_EPISODES, MAX_SEED, check_length, episode_seeds, held_out
+from sb3_uwsn.evaluation.equal_terms import is_already_equal, matches, ways, why_incomparable
+from sb3_uwsn.evaluation.frontier import Frontier
+from sb3_uwsn.evaluation.measurements import Measurements
+from sb3_uwsn.evaluation.modems import CHEAPEST, is_idealised, measure_modems
 from sb3_uwsn.evaluation.results import Results
+from sb3_uwsn.evaluation.statistics import estimate
 from sb3_uwsn.evaluation.tally import Run
 from sb3_uwsn.evaluation.trial import Trial
 from sb3_uwsn.scenario.presets import DEFAULT_ID, PRESETS, ScenarioLike, resolve
 from sb3_uwsn.scenario.settings import Scenario, merge
 from sb3_uwsn.schedulers import SCHEDULERS
-from sb3_uwsn.schedulers.adapters import as_scheduler, remake
+from sb3_uwsn.schedulers.adapters import as_scheduler
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, find_cores, scenario_of
+from sb3_uwsn.schedulers.simple import Everyone
 from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
 
-FIRST_SEED, MAX_EPISODES, MAX_SEED = 10**10, 10**6, 2**32 - 1
-"""SB3 takes no training seed above ``MAX_SEED``, and the pilot passes have seeds from 2**62."""
-
-STEP_LIMIT = 10**9
-"""One scheduler's episodes have fewer steps than this in all."""
-
-SWEEP_FACTORS = (1 / 16, 1 / 4, 1 / 2, 1, 2, 4, 8, 16)
-"""A sweep multiplies the scheduler's own trade-off by these, or its odds if it is a ``weight`` from 0 to 1."""
+__all__ = ["MAX_EPISODES", "MAX_SEED", "check_length", "compare", "episode_seeds", "held_out"]
 
 Sweep = bool | Iterable[str] | Mapping[str, Sequence[float] | None]
-
-
-def episode_seeds(n_episodes: int, seed: int = 0) -> range:
-    """The seeds of ``compare``'s episodes. No two values of ``seed`` share one, and no training run reaches them."""
-    for name, value, least, most in (("n_episodes", n_episodes, 1, MAX_EPISODES), ("seed", seed, 0, MAX_SEED)):
-        if not (isinstance(value, Integral) and least <= int(value) <= most):
-            raise InputError(f"{name} should be a whole number from {least} to {most:,}, got {value!r}")
-    first = FIRST_SEED + int(seed) * MAX_EPISODES
-    return range(first, first + n_episodes)
-
-
-def check_length(scenario: Scenario, n_episodes: int) -> None:
-    """Refuse a comparison that would run for hours. An episode that may end early counts as one pass."""
-    n_steps = n_episodes * scenario.n_steps * (scenario.n_passes if scenario.ends_at == "last_pass" else 1)
-    if n_steps >= STEP_LIMIT:
-        raise InputError(
-            f"{n_episodes:,} episodes make {n_steps:,} steps, and a comparison takes fewer than {STEP_LIMIT:,}: "
-            "lower the number of episodes, n_steps or n_passes"
-        )
-
-
-def held_out(scenario: Scenario) -> Scenario:
-    """The scenario on the vessels that environments do not train on, unless it chooses its own."""
-    return scenario.replace(vessels="test") if scenario.tracks and scenario.vessels == "auto" else scenario
 
 
 def compare(
@@ -66,6 +43,8 @@ def compare(
     sweep: Sweep = False,
     progress_bar: bool = False,
     trust: bool = False,
+    equal_terms: bool = True,
+    real_modems: bool | None = None,
     **settings: Any,
 ) -> Results:
     """Run schedulers on the same episodes: the same layouts, tracks and noise.
@@ -84,6 +63,9 @@ def compare(
         ``ga``, ``rollout`` and your own, a list of names, or a dict of the values to try for each.
     :param progress_bar: Whether to show one in a terminal.
     :param trust: Whether a model file may run pickled code, as those of other algorithms than ``D3QNPER`` must.
+    :param equal_terms: Whether to run further values of the trade-offs, to compare at equal energy or equal error.
+    :param real_modems: Whether to repeat a short comparison under each real modem, where the scenario's is idealised.
+        By default it is done when ``sweep`` is True or ``"quick"``, as in the commands.
     :param settings: Fields of the scenario, which override all the rest.
     """
     seeds = episode_seeds(n_episodes, seed)
@@ -93,29 +75,112 @@ def compare(
     baseline = _baseline(baseline, things, chosen)
     things.setdefault(baseline, baseline)
     made = {name: as_scheduler(thing, chosen, trust) for name, thing in things.items()}
-    variants = {name: _variants(name, made[name], values) for name, values in _swept(sweep, made).items()}
+    swept = _swept(sweep, made)
     trial = Trial(chosen, seeds, reward_fn or _reward_of(env))
 
-    n_runs, finished = len(made) + sum(map(len, variants.values())), list[Run]()
-    with tqdm(
-        total=n_runs, disable=None if progress_bar else True, bar_format="{l_bar}{bar}| {elapsed}", leave=False
-    ) as bar:
+    with _player(trial, progress_bar) as play:
+        tunable = [name for name, each in made.items() if name in swept or (each.trade_off and each.is_quick)]
+        frontiers = {name: Frontier(name, made[name], play) for name in tunable}
+        values = {name: frontiers[name].checked_values(given) for name, given in swept.items()}
+
+        runs = {name: play(name, scheduler) for name, scheduler in made.items()}
+        for name, frontier in frontiers.items():
+            frontier.runs[frontier.own] = runs[name]
+        results = Results(
+            chosen,
+            seeds,
+            baseline,
+            runs,
+            sweeps={name: {value: frontiers[name].run(value) for value in values[name]} for name in swept},
+            vessels=trial.site.vessels,
+            node_names=() if trial.site.names is None else tuple(map(str, trial.site.names)),
+            references=[name for name in made if _is_reference(made[name], runs[name], chosen)],
+            lost_distance=trial.lost_distance,
+        )
+        if equal_terms:
+            _match_baseline(results, frontiers, made)
+            _match_sweeps(results, frontiers)
+            results = replace(results, probes=_probes(results, frontiers))
+
+    if real_modems is None:
+        real_modems = sweep is True or sweep == "quick"
+    if real_modems and is_idealised(chosen.modem):
+        results = replace(results, modem_rows=_under_modems(results, things, made, trust))
+    return results
+
+
+@contextmanager
+def _player(trial: Trial, progress_bar: bool) -> Iterator[Callable[[str, Scheduler], Run]]:
+    """A function that runs a scheduler under a label. The bar is for one run, since matching decides their number."""
+    with tqdm(total=1, disable=None if progress_bar else True, bar_format="{l_bar}{bar}|", leave=False) as bar:
 
         def advance(share: float) -> None:
-            bar.update(len(finished) + share - bar.n)
+            bar.update(share - bar.n)
 
-        def run(label: str, scheduler: Scheduler) -> Run:
+        def play(label: str, scheduler: Scheduler) -> Run:
+            bar.reset()
             bar.set_description(f"Running {label}")
-            finished.append(trial.run(scheduler, advance if progress_bar else None))
-            return finished[-1]
+            return trial.run(scheduler, advance if progress_bar else None)
 
-        runs = {name: run(name, scheduler) for name, scheduler in made.items()}
-        sweeps = {
-            name: {x: runs[name] if each is made[name] else run(f"{name} at {x:g}", each) for x, each in points.items()}
-            for name, points in variants.items()
-        }
-    names = () if trial.site.names is None else tuple(map(str, trial.site.names))
-    return Results(chosen, seeds, baseline, runs, sweeps, trial.site.vessels, names)
+        yield play
+
+
+def _is_reference(scheduler: Scheduler, run: Run, scenario: Scenario) -> bool:
+    return isinstance(scheduler, Everyone) or estimate("members", run, scenario) > scenario.sizes[1]
+
+
+def _match_baseline(results: Results, frontiers: dict[str, Frontier], made: dict[str, Scheduler]) -> None:
+    """Retune the baseline to each other scheduler or, where that fails, the other to the baseline."""
+    for name in results.runs:
+        if name == results.baseline or why_incomparable(results, name):
+            continue
+        for way in ways(results.scenario, results.runs, name, results.baseline):
+            if is_already_equal(results.scenario, results.runs, way):
+                break
+            frontier = frontiers.get(way.retuned)
+            if frontier and frontier.approach(results.runs[way.kept], way.match, extend=made[way.retuned].is_quick):
+                break
+
+
+def _match_sweeps(results: Results, frontiers: dict[str, Frontier]) -> None:
+    """Fill in each sweep next to every scheduler that it spans."""
+    for along in results.sweeps:
+        for name, run in results.runs.items():
+            if name != along:
+                best, *_ = matches(results.scenario, run, results.runs[along])
+                frontiers[along].approach(run, best, extend=False)
+
+
+def _probes(results: Results, frontiers: dict[str, Frontier]) -> dict[str, dict[float, Run]]:
+    """The runs along each frontier that no sweep holds."""
+    probes = {}
+    for name, frontier in frontiers.items():
+        further = {value: run for value, run in frontier.runs.items() if value not in results.sweeps.get(name, {})}
+        if further and len(frontier.runs) > 1:
+            probes[name] = further
+    return probes
+
+
+def _under_modems(
+    results: Results, things: dict[str, Any], made: dict[str, Scheduler], trust: bool
+) -> list[dict[str, Any]]:
+    """Compare the first rival and the quick ones with the baseline, under each modem."""
+    rivals = [name for name in made if name != results.baseline and name not in results.references]
+    names = [name for name in rivals if name == rivals[0] or made[name].is_quick]
+    cheapest = max(made, key=len) + " (cheapest)"  # a name that no scheduler has
+
+    def measure(scenario: Scenario, n_episodes: int) -> tuple[Measurements, str]:
+        again = {results.baseline: as_scheduler(things[results.baseline], scenario, trust)}
+        again[cheapest] = as_scheduler(CHEAPEST, scenario)
+        for name in names:
+            with suppress(InputError):  # a user's own Scheduler object belongs to its scenario
+                again[name] = as_scheduler(things[name], scenario, trust)
+        seeds = results.seeds[:n_episodes]
+        trial = Trial(scenario, seeds)
+        runs = {name: trial.run(scheduler) for name, scheduler in again.items()}
+        return Measurements(scenario, seeds, results.baseline, runs), cheapest
+
+    return measure_modems(results, measure)
 
 
 def _scenario(env: EnvLike, scenario: ScenarioLike, settings: dict[str, Any]) -> Scenario:
@@ -134,10 +199,9 @@ def _named(schedulers: Any) -> dict[str, Any]:
     if isinstance(schedulers, Mapping):
         things = {str(name): thing for name, thing in schedulers.items()}
     else:
+        is_single = isinstance(schedulers, str) or not isinstance(schedulers, Iterable)
         things = {}
-        for thing in (
-            [schedulers] if isinstance(schedulers, str) or not isinstance(schedulers, Iterable) else schedulers
-        ):
+        for thing in [schedulers] if is_single else schedulers:
             name = str(thing) if isinstance(thing, str | Path) else getattr(thing, "__name__", type(thing).__name__)
             if name in things:
                 raise InputError(f"two schedulers are called {name!r}: give each a name of its own")
@@ -150,6 +214,8 @@ def _named(schedulers: Any) -> dict[str, Any]:
 def _baseline(wanted: str | None, things: dict[str, Any], scenario: Scenario) -> str:
     if wanted is None:
         return next(iter(things))
+    if not isinstance(wanted, str):
+        raise InputError(f"the baseline is the name of a scheduler, as one of {', '.join(things)}; got {wanted!r:.60}")
     if wanted in things:
         return wanted
     for name, thing in things.items():
@@ -166,25 +232,9 @@ def _swept(sweep: Sweep, made: dict[str, Scheduler]) -> Mapping[str, Sequence[fl
         return {name: None for name, each in made.items() if each.trade_off and each.is_quick}
     if isinstance(sweep, bool):
         return {name: None for name, each in made.items() if sweep and each.trade_off}
+    if not isinstance(sweep, Iterable):
+        raise InputError(f"sweep should be True, 'quick', a list of names, or a dict of values by name; got {sweep!r}")
     wanted = sweep if isinstance(sweep, Mapping) else dict.fromkeys([sweep] if isinstance(sweep, str) else sweep)
     if unknown := [name for name in wanted if name not in made]:
         raise InputError(f"cannot sweep {unknown[0]!r}: the schedulers are {', '.join(made)}")
     return wanted
-
-
-def _variants(name: str, scheduler: Scheduler, values: Sequence[float] | None) -> dict[float, Scheduler]:
-    """The scheduler at each value of its trade-off, in rising order."""
-    if (argument := scheduler.trade_off) is None:
-        raise InputError(f"cannot sweep {name!r}: it has no trade-off between accuracy and energy")
-    own = getattr(scheduler, argument)
-    if values is None:
-        if argument == "weight":
-            odds = own / (1 - own) if 0 < own < 1 else 1.0
-            around = [factor * odds / (1 + factor * odds) for factor in SWEEP_FACTORS]
-        else:
-            around = [factor * (own or 0.1) for factor in SWEEP_FACTORS]
-        values = [own, *(float(f"{value:.3g}") for value in around if abs(value - own) > 1e-9 * own)]
-    return {
-        value: scheduler if value == own else remake(scheduler, scheduler.scenario, **{argument: value})
-        for value in sorted(map(float, values))
-    }

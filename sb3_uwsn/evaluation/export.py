@@ -1,25 +1,17 @@
-"""Tables as text: for the terminal, CSV, LaTeX and the report. Names stay text in each."""
+"""Figures and tables as text, for every kind of output, and CSV files. Names stay text."""
 
 import math
-import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from sb3_uwsn.evaluation.equal_terms import equal_terms
+from sb3_uwsn.evaluation.measurements import Measurements
 from sb3_uwsn.evaluation.statistics import METRICS
 from sb3_uwsn.files import atomic_write
 
-if TYPE_CHECKING:
-    from sb3_uwsn.evaluation.results import Results
-
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_LATEX = str.maketrans(
-    {mark: f"\\{mark}" for mark in "&%$#_{}"}
-    | {"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\\": r"\textbackslash{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-    | {"µ": r"$\mu$", "é": r"\'e", "\n": " ", "\r": " "}
-)
 
 
 class Cell(NamedTuple):
@@ -46,11 +38,18 @@ def number(value: float) -> str:
     return f"{value:,.{max(2 - math.floor(math.log10(abs(rounded))), 0)}f}"
 
 
+def printable(text: str) -> str:
+    """A user's text on one line, with nothing that a terminal would act on."""
+    return "".join(mark if mark.isprintable() else " " for mark in text)
+
+
 def cell(row: pd.Series, column: str) -> Cell:
     """One column of a row with its interval, in the unit that :func:`title` names."""
     values = [row.get(f"{column}{end}", math.nan) for end in ("", "_low", "_high")]
     if column.endswith("percent"):
         texts = [f"{value:+.{2 if abs(values[0]) < 1 else 1}f}" for value in values]
+    elif column == "avoidable":
+        texts = [f"{100 * value:.{2 if value < 0.01 else 1}f}" for value in values]
     elif column in ("lost", "idle_share", "outlived"):
         texts = [f"{100 * value:.1f}" for value in values]
     else:
@@ -88,14 +87,34 @@ def grid(table: pd.DataFrame, columns: list[str], baseline: str) -> Grid:
     return Grid([title(column, baseline) for column in columns], rows)
 
 
-def main_grid(results: "Results") -> Grid:
-    """The figures that matter most."""
+def equal_terms_grid(results: Measurements) -> Grid:
+    """A column for each way in which some scheduler was put on equal terms with the baseline."""
+    table = equal_terms(results)
+    kinds = dict.fromkeys((row["metric"], row["at"]) for _, row in table.iterrows() if not row["withheld"])
+    rows = {name: [Cell("")] * len(kinds) for name in results.runs}
+    for name, row in table.iterrows():
+        for i, kind in enumerate(kinds):
+            if kind == (row["metric"], row["at"]):
+                rows[str(name)][i] = cell(row, "percent")
+    columns = [f"{METRICS[metric].title} vs {results.baseline} (% at equal {METRICS[at].noun})" for metric, at in kinds]
+    return Grid(columns, rows)
+
+
+def as_set_grid(results: Measurements) -> Grid:
+    """The figures that matter most, with each scheduler as it was set."""
     columns = ["rmse", "rmse_percent", "energy", "energy_percent", "lost", "nees", "decision_time"]
     life = ["life", "life_percent"] if results.open_ended else []
     return grid(results.table, life + columns, results.baseline)
 
 
-def method(results: "Results") -> str:
+def main_grid(results: Measurements) -> Grid:
+    """The differences on equal terms, and then the figures as the schedulers were set."""
+    first = equal_terms_grid(results)
+    second = as_set_grid(results)
+    return Grid(first.columns + second.columns, {name: first.rows[name] + second.rows[name] for name in results.runs})
+
+
+def method(results: Measurements) -> str:
     """One sentence on the episodes and the intervals."""
     n = len(results.seeds)
     episodes = f"{n:,} paired episode{'s' * (n != 1)}"
@@ -103,46 +122,6 @@ def method(results: "Results") -> str:
         held_out = " held-out" * (results.scenario.vessels == "test")
         return f"{episodes} of {results.n_vessels}{held_out} vessels; 95% intervals by vessel."
     return f"{episodes}{' of one vessel' * results.n_vessels}; " + ("95% intervals." if n > 1 else "no intervals.")
-
-
-def plain_text(results: "Results") -> str:
-    """The main table, with each interval under its figure, in as many blocks as the terminal's width needs."""
-    columns, rows = main_grid(results)
-    headings = [heading.partition(" (") for heading in columns]
-    lines = [["", *(name for name, _, _ in headings)], ["", *(unit.removesuffix(")") for _, _, unit in headings)]]
-    for name, cells in rows.items():
-        shown = "".join(mark if mark.isprintable() else " " for mark in name)
-        lines += [[shown, *(cell.value for cell in cells)], ["", *(cell.interval for cell in cells)]]
-    names, *others = zip(*lines, strict=True)
-    margin = [name.ljust(max(map(len, names))) for name in names]
-    blocks, room = [margin], shutil.get_terminal_size((120, 24)).columns
-    for column in others:
-        width = 2 + max(map(len, column))
-        if blocks[-1] is not margin and len(blocks[-1][0]) + width > room:
-            blocks.append(margin)
-        blocks[-1] = [line + text.rjust(width) for line, text in zip(blocks[-1], column, strict=True)]
-    texts = ("\n".join(line.rstrip() for line in block if line.strip()) for block in blocks)
-    return "\n\n".join(texts) + "\n" + method(results)
-
-
-def latex(results: "Results", path: str | Path | None) -> str:
-    """The main table for ``booktabs``, with each interval under its figure."""
-    columns, rows = main_grid(results)
-
-    def line(first: str, texts: list[str], size: str = "") -> str:
-        escaped = (size + text.translate(_LATEX) if text else "" for text in texts)
-        return " & ".join([first.translate(_LATEX), *escaped]) + r" \\"
-
-    headings = [heading.partition(" (") for heading in columns]
-    lines = [f"% {method(results)}", rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule"]
-    lines += [line("Scheduler", [name for name, _, _ in headings])]
-    lines += [line("", [unit and f"({unit}" for _, _, unit in headings]), r"\midrule"]
-    for name, cells in rows.items():
-        lines += [line(name, [cell.value for cell in cells]), line("", [cell.interval for cell in cells], r"\tiny ")]
-    text = "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
-    if path is not None:
-        write_text(text, path)
-    return text
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:

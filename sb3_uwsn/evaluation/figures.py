@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -14,12 +14,11 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocat
 
 from sb3_uwsn.envs.rendering import WIDE
 from sb3_uwsn.errors import InputError, ScenarioError
+from sb3_uwsn.evaluation.export import printable
+from sb3_uwsn.evaluation.measurements import Measurements
 from sb3_uwsn.evaluation.replay import scene_figure
-from sb3_uwsn.evaluation.statistics import METRICS
+from sb3_uwsn.evaluation.statistics import METRICS, estimate
 from sb3_uwsn.files import atomic_write
-
-if TYPE_CHECKING:
-    from sb3_uwsn.evaluation.results import Results
 
 logger = logging.getLogger(__name__)
 
@@ -32,12 +31,12 @@ MAX_LABEL = 22
 _PLAIN = FuncFormatter(lambda value, _: f"{value:,g}")
 
 
-def frontier_axis(results: "Results") -> str:
+def frontier_axis(results: Measurements) -> str:
     """What accuracy is traded against."""
     return "life" if results.open_ended else "energy"
 
 
-def charts(results: "Results") -> dict[str, Figure]:
+def charts(results: Measurements) -> dict[str, Figure]:
     """Every chart that applies, by name."""
     found = {"trade_off": _trade_off(results, results.runs)}
     if results.sweeps:
@@ -53,7 +52,7 @@ def charts(results: "Results") -> dict[str, Figure]:
     return found
 
 
-def scene(results: "Results", size: tuple[float, float] = WIDE) -> Figure | None:
+def scene(results: Measurements, size: tuple[float, float] = WIDE) -> Figure | None:
     """The first scheduler at the end of its first pass. There is none if the scenario's files have gone."""
     try:
         return scene_figure(results.scenario, results.seeds[0], next(iter(results.runs.values())).opening, size)
@@ -64,8 +63,9 @@ def scene(results: "Results", size: tuple[float, float] = WIDE) -> Figure | None
 
 def learning_chart(curve: pd.DataFrame, baseline: str) -> Figure:
     """A model's return above the baseline's. The scale is linear near zero and logarithmic far from it."""
-    axes, gain = _axes("Training steps", f"Return minus {_short(baseline)}'s"), curve["return"] - curve["baseline"]
-    model = axes.plot(gain.index, gain, color=COLOURS[0], marker="o", ms=4)[0]
+    axes = _axes("Training steps", f"Return minus {_short(baseline)}'s")
+    gain = curve["return"] - curve["baseline"]
+    (model,) = axes.plot(gain.index, gain, color=COLOURS[0], marker="o", ms=4)
     near = 10.0 ** math.ceil(math.log10(max(gain.abs().median(), 1e-3)))
     if gain.abs().max() > 3 * near:
         axes.set_yscale("symlog", linthresh=near, linscale=2)
@@ -86,7 +86,7 @@ def encode(figure: Figure, format: str) -> bytes:
     return file.getvalue()
 
 
-def save_figures(results: "Results", folder: Path, format: str) -> list[Path]:
+def save_figures(results: Measurements, folder: Path, format: str) -> list[Path]:
     """Write the scene and the charts."""
     if format not in FORMATS:
         raise InputError(f"figures are saved as {', '.join(FORMATS)}, not {format!r}")
@@ -99,7 +99,7 @@ def save_figures(results: "Results", folder: Path, format: str) -> list[Path]:
     return paths
 
 
-def _style(results: "Results", name: str) -> dict[str, Any]:
+def _style(results: Measurements, name: str) -> dict[str, Any]:
     if name == results.baseline:
         return {"color": "black", "marker": "s", "mfc": "white", "ls": "-", "zorder": 2.1}
     i = [other for other in results.runs if other != results.baseline].index(name)
@@ -107,13 +107,14 @@ def _style(results: "Results", name: str) -> dict[str, Any]:
     return look | {"zorder": 2.5 if i == 0 else 2.2}
 
 
-def _lines(results: "Results", values: pd.Series, x_label: str, y_label: str, log: bool = True) -> Figure:
-    axes, lines = _axes(x_label, y_label), {}
+def _lines(results: Measurements, values: pd.Series, x_label: str, y_label: str, log: bool = True) -> Figure:
+    axes = _axes(x_label, y_label)
+    lines = {}
     for i, name in enumerate(results.runs):
         series = values.loc[name]
         gap = math.ceil(len(series) / 5)
         marks = (i * gap // len(results.runs), gap)  # staggered, since the best lines overlap
-        lines[name] = axes.plot(series.index, series, lw=1.3, ms=5, markevery=marks, **_style(results, name))[0]
+        (lines[name],) = axes.plot(series.index, series, lw=1.3, ms=5, markevery=marks, **_style(results, name))
     if x_label == "Pass":
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins="auto"))
     if log:
@@ -121,16 +122,22 @@ def _lines(results: "Results", values: pd.Series, x_label: str, y_label: str, lo
     return _finish(axes, lines)
 
 
-def _trade_off(results: "Results", names: Iterable[str], swept: bool = False) -> Figure:
+def _trade_off(results: Measurements, names: Iterable[str], swept: bool = False) -> Figure:
     x = frontier_axis(results)
-    axes, marks = _axes(METRICS[x].label, METRICS["rmse"].label), {}
+    axes = _axes(METRICS[x].label, METRICS["rmse"].label)
+    marks = {}
+    drawn = []
     for name in names:
-        style, own = _style(results, name), results.summary.loc[name]
-        marks[name] = axes.plot(own[x], own["rmse"], ms=8, lw=0, **style)[0]
+        style = _style(results, name)
+        own = results.summary.loc[[name], [x, "rmse"]]
+        (marks[name],) = axes.plot(own[x], own["rmse"], ms=8, lw=0, **style)
+        drawn.append(own)
         if swept:
-            curve = results.frontier.loc[name]
-            marks[name] = axes.plot(curve[x], curve["rmse"], lw=1.3, ms=3.5, **style)[0]
-    shown = results.frontier if swept else results.summary
+            points = results.points(name)
+            curve = pd.DataFrame({key: [estimate(key, run, results.scenario) for run in points] for key in own})
+            (marks[name],) = axes.plot(curve[x], curve["rmse"], lw=1.3, ms=3.5, **style)
+            drawn.append(curve)
+    shown = pd.concat(drawn)
     _log_if_wide(axes, "x", shown[x])
     _log_if_wide(axes, "y", shown["rmse"])
     return _finish(axes, marks)
@@ -167,5 +174,5 @@ def _finish(axes: Axes, keys: dict[str, Any]) -> Figure:
 
 
 def _short(name: str) -> str:
-    shown = "".join(mark if mark.isprintable() else " " for mark in name)
+    shown = printable(name)
     return shown if len(shown) <= MAX_LABEL else f"{shown[:7]}…{shown[8 - MAX_LABEL :]}"

@@ -13,7 +13,10 @@ from sb3_uwsn.schedulers.adapters import as_scheduler
 FIRST_SEED = 9 * 10**9
 """Above the seeds of training and of the zoo's evaluation, and below those of ``compare``."""
 
-N_POINTS, STEPS_PER_POINT, N_PILOTS = 12, 6000, 4
+N_POINTS = 12
+STEPS_PER_POINT = 6000
+N_PILOTS = 4
+"""The episodes that measure an episode's length, and the fewest behind a point."""
 
 
 def _shortened(scenario: Scenario) -> Scenario:
@@ -43,8 +46,10 @@ class LearningCurve(BaseCallback):
         super().__init__()
         n_episodes = max(round(STEPS_PER_POINT / episode_length(scenario)), N_PILOTS)
         self._trial = Trial(_shortened(scenario), range(FIRST_SEED, FIRST_SEED + n_episodes))
-        self._baseline, self._returns = self._return(baseline), dict[int, float]()
-        self._due = [*np.ceil(total_timesteps * np.linspace(0, 1, N_POINTS + 1)[1:-1] ** 1.5).tolist(), math.inf]
+        self._baseline = self._return(baseline)
+        self._returns: dict[int, float] = {}
+        shares = np.linspace(0, 1, N_POINTS + 1)[1:-1] ** 1.5  # closer together early on, when most is learnt
+        self._due = [*np.ceil(total_timesteps * shares).tolist(), math.inf]
 
     @property
     def curve(self) -> pd.DataFrame:

@@ -39,7 +39,8 @@ def save_animation(scenario: Scenario, seed: int, choices: np.ndarray, path: str
     if Path(path).suffix.lower() != ".gif":
         raise InputError(f"an animation is a GIF, so its name should end in .gif; got {path}")
     simulator = Simulator(scenario, measure_scale(scenario))
-    scene, pictures = Scene(Figure(WIDE, dpi=100), simulator), list[Image.Image]()
+    scene = Scene(Figure(WIDE, dpi=100), simulator)
+    pictures: list[Image.Image] = []
     for frame in _frames(simulator, seed, choices):
         scene.show(frame)
         palette = pictures[0] if pictures else None  # the first picture's legend holds every colour

@@ -5,6 +5,7 @@ resample. All schedulers share the resamples, so arithmetic on draws is paired.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -12,11 +13,20 @@ from scipy.special import ndtri, stdtrit
 from sb3_uwsn.evaluation.tally import Run
 from sb3_uwsn.scenario.settings import Scenario
 
-N_RESAMPLES, MAX_GROUPS = 2000, 500
-"""Beyond ``MAX_GROUPS``, episodes are resampled in that many groups, which gives the same interval."""
+N_RESAMPLES = 2000
+MAX_GROUPS = 500
+"""Beyond this, episodes are resampled in that many groups, which gives the same interval."""
 
 DAY = 86_400.0
 _Z = float(ndtri(0.975))
+
+
+class Interval(NamedTuple):
+    """A figure and the ends of its 95% interval, which are NaN where there is none."""
+
+    estimate: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,11 @@ class Metric:
     title: str
     unit: str = ""
     more_is_better: bool = False
+
+    @property
+    def noun(self) -> str:
+        """The title within a sentence."""
+        return self.title if self.title.isupper() else self.title.lower()
 
     @property
     def label(self) -> str:
@@ -54,7 +69,8 @@ LIFE_METRICS = ("life", "life_days", "tracking_life")
 
 def ratio_terms(metric: str, passes: np.ndarray, scenario: Scenario) -> tuple[np.ndarray, np.ndarray]:
     """A metric's numerator and denominator in each pass. The metric is the ratio of their sums, or its root."""
-    steps, first = passes["steps"], passes["number"] == 0
+    steps = passes["steps"]
+    first = passes["number"] == 0
     length = steps / scenario.n_steps
     match metric:
         case "rmse":
@@ -85,6 +101,17 @@ def ratio(metric: str, numerator: np.ndarray, denominator: np.ndarray) -> np.nda
     return np.sqrt(mean) if metric in ("rmse", "bound") else mean
 
 
+def estimate(metric: str, run: Run, scenario: Scenario) -> float:
+    """A metric of one run, without an interval."""
+    numerator, denominator = ratio_terms(metric, run.passes, scenario)
+    return float(ratio(metric, numerator.sum(), denominator.sum()))
+
+
+def with_interval(column: str, interval: Interval) -> dict[str, float]:
+    """The three columns of a figure: itself, ``_low`` and ``_high``."""
+    return {column: interval.estimate, f"{column}_low": interval.low, f"{column}_high": interval.high}
+
+
 def percent(draws: np.ndarray, base: np.ndarray) -> np.ndarray:
     """How far ``draws`` lie above ``base``, in percent of its size. It is NaN where that is zero."""
     return 100 * (draws - base) / np.where(base == 0, np.nan, np.abs(base))
@@ -101,11 +128,14 @@ class Bootstrap:
     """
 
     def __init__(self, scenario: Scenario, n_episodes: int, vessels: np.ndarray) -> None:
-        self.scenario, self._vessels, self.by_vessel = scenario, vessels, len(vessels) > 1
+        self.scenario = scenario
+        self._vessels = vessels
+        self.by_vessel = len(vessels) > 1
         by_episode = scenario.n_passes > 1 or not self.by_vessel
         n_groups = min(n_episodes, MAX_GROUPS) if by_episode else 1
         generator = np.random.default_rng(0)
-        self._episode_weights, self._vessel_weights = (_weights(n, generator) for n in (n_groups, len(vessels)))
+        self._episode_weights = _weights(n_groups, generator)
+        self._vessel_weights = _weights(len(vessels), generator)
         self._normals = np.append(0.0, generator.standard_normal(N_RESAMPLES))
         n_units = min(n for n, used in ((n_groups, by_episode), (len(vessels), self.by_vessel)) if used)
         # With few units the bootstrap's spread is too small, and is itself uncertain: widen it to Student's.
@@ -121,26 +151,35 @@ class Bootstrap:
         terms = ratio_terms(metric, passes, self.scenario)
         return ratio(metric, *(self._sums(values, passes, whole_episodes) for values in terms))
 
-    def interval(self, draws: np.ndarray) -> tuple[float, float, float]:
-        """The estimate and the ends of its 95% interval."""
-        estimate, resampled = draws[0], draws[1:][np.isfinite(draws[1:])]
+    def interval(self, draws: np.ndarray) -> Interval:
+        """The estimate and its 95% interval."""
+        value = float(draws[0])
+        resampled = draws[1:][np.isfinite(draws[1:])]
         if len(resampled) < 0.975 * N_RESAMPLES:
-            return float(estimate), np.nan, np.nan
-        low, high = estimate + self._widening * (np.quantile(resampled, [0.025, 0.975]) - estimate)
-        return float(estimate), float(np.minimum(low, estimate)), float(np.maximum(high, estimate))
+            return Interval(value, np.nan, np.nan)
+        low, high = value + self._widening * (np.quantile(resampled, [0.025, 0.975]) - value)
+        return Interval(value, float(np.minimum(low, value)), float(np.maximum(high, value)))
 
-    def summary(self, metric: str, run: Run) -> tuple[float, float, float]:
+    def change(self, draws: np.ndarray, base: np.ndarray, prefix: str = "") -> dict[str, float]:
+        """The paired difference from ``base`` as columns: ``diff`` and ``percent``, each with its interval."""
+        columns = with_interval(f"{prefix}diff", self.interval(draws - base))
+        return columns | with_interval(f"{prefix}percent", self.interval(percent(draws, base)))
+
+    def summary(self, metric: str, run: Run) -> Interval:
         """A metric's estimate and interval, within the values that it can take."""
-        estimate, low, high = self.interval(self.draws(metric, run))
+        value, low, high = self.interval(self.draws(metric, run))
         if metric == "lost" and (n := int(run.passes["complete"].sum())):
             # A rare event may be missing from every resample, so the interval is at least Wilson's.
-            centre = (n * estimate + _Z**2 / 2) / (n + _Z**2)
-            reach = _Z * np.sqrt(n * estimate * (1 - estimate) + _Z**2 / 4) / (n + _Z**2)
-            low, high = np.fmin(low, min(centre - reach, estimate)), min(np.fmax(high, centre + reach), 1.0)
-        return estimate, float(low if metric == "return" else np.maximum(low, 0.0)), float(high)
+            centre = (n * value + _Z**2 / 2) / (n + _Z**2)
+            reach = _Z * np.sqrt(n * value * (1 - value) + _Z**2 / 4) / (n + _Z**2)
+            low = np.fmin(low, min(centre - reach, value))
+            high = min(np.fmax(high, centre + reach), 1.0)
+        return Interval(value, float(low if metric == "return" else np.maximum(low, 0.0)), float(high))
 
     def _sums(self, values: np.ndarray, passes: np.ndarray, whole_episodes: bool) -> np.ndarray:
-        n_groups, n_vessels = self._episode_weights.shape[1], len(self._vessels)
+        """The draws of a sum over passes. Passes are first summed by group of episodes and by vessel."""
+        n_groups = self._episode_weights.shape[1]
+        n_vessels = len(self._vessels)
         cells = passes["episode"] % n_groups * n_vessels + np.searchsorted(self._vessels, passes["vessel"])
         by_vessel = self._episode_weights @ np.bincount(cells, values, n_groups * n_vessels).reshape(n_groups, -1)
         return by_vessel.sum(1) if whole_episodes else (by_vessel * self._vessel_weights).sum(1)
@@ -158,7 +197,9 @@ def along_curve(xs: np.ndarray, ys: np.ndarray, x: np.ndarray, more_is_better: b
     Where the line passes ``x`` more than once, its best value counts. Where it falls short, the nearest segment is
     extended.
     """
-    left, right, sign = xs[:-1], xs[1:], -1 if more_is_better else 1
+    left = xs[:-1]
+    right = xs[1:]
+    sign = -1 if more_is_better else 1
     with np.errstate(divide="ignore", invalid="ignore"):
         values = ys[:-1] + np.where(left == right, 0.0, (x - left) / (right - left)) * np.diff(ys, axis=0)
     gaps = np.maximum(np.maximum(np.minimum(left, right) - x, x - np.maximum(left, right)), 0.0)

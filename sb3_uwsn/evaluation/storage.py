@@ -1,54 +1,56 @@
-"""The results file: NumPy's ``.npz`` with a JSON header, and no pickle."""
+"""The results file: NumPy's ``.npz`` with a JSON header, and no pickle.
+
+The header lists the runs, and run ``i`` has an array ``i_part`` for each part of :class:`Run`.
+"""
 
 import json
 import zipfile
 import zlib
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sb3_uwsn import __version__
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.evaluation.measurements import Measurements
 from sb3_uwsn.evaluation.tally import Run
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.scenario.settings import Scenario
 
-if TYPE_CHECKING:
-    from sb3_uwsn.evaluation.results import Results
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PARTS = [part.name for part in fields(Run)]
+_IN_HEADER = ("baseline", "vessels", "node_names", "references", "lost_distance", "modem_rows")
 
 
-def save(path: str | Path, results: "Results") -> None:
+def save(path: str | Path, results: Measurements) -> None:
     """Write the results. An interruption keeps the old file."""
-    listed: list[tuple[str, float | None, Run]] = [(name, None, run) for name, run in results.runs.items()]
-    listed += [(name, value, run) for name, sweep in results.sweeps.items() for value, run in sweep.items()]
+    listed: list[dict[str, Any]] = [{"group": "runs", "name": name} for name in results.runs]
+    runs = list(results.runs.values())
+    for group, frontiers in (("sweeps", results.sweeps), ("probes", results.probes)):
+        for name, frontier in frontiers.items():
+            listed += [{"group": group, "name": name, "value": value} for value in frontier]
+            runs += frontier.values()
     header = {
         "format_version": FORMAT_VERSION,
         "written_by": f"sb3_uwsn {__version__}",
         "scenario": results.scenario.model_dump(mode="json"),
-        "baseline": results.baseline,
-        "vessels": list(results.vessels),
-        "node_names": list(results.node_names),
-        "runs": [[name, value] for name, value, _ in listed],
+        "runs": listed,
     }
-    arrays: dict[str, Any] = {
-        f"{i}_{part}": getattr(run, part) for i, (*_, run) in enumerate(listed) for part in _PARTS
-    }
+    header |= {key: getattr(results, key) for key in _IN_HEADER}
+    arrays: dict[str, Any] = {f"{i}_{part}": getattr(run, part) for i, run in enumerate(runs) for part in _PARTS}
     with atomic_write(path) as file:
         np.savez_compressed(file, header=json.dumps(header).encode(), seeds=np.array(results.seeds), **arrays)
 
 
 def load(path: str | Path) -> dict[str, Any]:
-    """The arguments of :class:`Results` that a file holds."""
+    """The arguments of :class:`Measurements` that a file holds."""
     try:
         with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as stored:
             header = json.loads(stored["header"].item())
             if header["format_version"] <= FORMAT_VERSION:
-                return _unpack(header, stored)
+                return _unpack(_from_format_1(header, stored) if header["format_version"] == 1 else header, stored)
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or is not a file from Results.save") from error
     raise InputError(
@@ -57,14 +59,25 @@ def load(path: str | Path) -> dict[str, Any]:
     )
 
 
-def _unpack(header: dict[str, Any], stored: Any) -> dict[str, Any]:
-    runs, sweeps = {}, {}  # type: ignore[var-annotated]
+def _from_format_1(header: dict[str, Any], stored: Any) -> dict[str, Any]:
+    """Format 1 had no probes and no modems, and did not name its references. Their rows of choices are too wide."""
+    most_members = np.max(header["scenario"]["cluster_size"])
+    listed = []
+    references = []
     for i, (name, value) in enumerate(header["runs"]):
+        listed.append({"group": "runs" if value is None else "sweeps", "name": name, "value": value})
+        if value is None and (name.lower() == "all" or stored[f"{i}_opening"].shape[1] > most_members):
+            references.append(name)
+    return header | {"runs": listed, "references": references, "lost_distance": None, "modem_rows": []}
+
+
+def _unpack(header: dict[str, Any], stored: Any) -> dict[str, Any]:
+    groups: dict[str, dict] = {"runs": {}, "sweeps": {}, "probes": {}}
+    for i, entry in enumerate(header["runs"]):
         run = Run(*(stored[f"{i}_{part}"] for part in _PARTS))
-        if value is None:
-            runs[name] = run
+        if entry["group"] == "runs":
+            groups["runs"][entry["name"]] = run
         else:
-            sweeps.setdefault(name, {})[value] = run
-    given = {key: header[key] for key in ("baseline", "vessels", "node_names")}
-    scenario = Scenario(**header["scenario"])
-    return given | {"scenario": scenario, "seeds": stored["seeds"].tolist(), "runs": runs, "sweeps": sweeps}
+            groups[entry["group"]].setdefault(entry["name"], {})[entry["value"]] = run
+    given = {key: header[key] for key in _IN_HEADER}
+    return given | groups | {"scenario": Scenario(**header["scenario"]), "seeds": stored["seeds"].tolist()}

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sb3_uwsn.jit import kernel, record
+from sb3_uwsn.jit import Record, inner, kernel, record
 from sb3_uwsn.physics import symmetric
+
+EAST, NORTH, DOWN = range(3)
 
 MAX_STEP_BINS = 1000
 """The steps of a longer pass are pooled into this many spans."""
@@ -20,7 +22,7 @@ PASS = record(
     lost=bool,
     truncated=bool,  # the passes ran out here, before the event that ends the episode
     squared_error=float,  # this and the rest are sums over the steps
-    bound=float,
+    bound=float,  # NaN where the scenario has none
     nees=float,
     energy=float,
     reward=float,
@@ -43,10 +45,17 @@ class Run:
     timing: np.ndarray  # the number of timed calls, and the mean and the variance of the seconds per decision
     opening: np.ndarray  # (steps, size) the places chosen at the start of the first episode, to replay it
 
+    @property
+    def outlived(self) -> float:
+        """The share of episodes whose passes ran out before the event that would have ended them."""
+        return float(self.passes["truncated"].sum() / np.count_nonzero(self.passes["number"] == 0))
+
 
 @kernel
 def add_step(
-    models: np.ndarray,
+    n_steps: int,
+    dimensions: int,
+    lost_distance: float,
     outcomes: np.ndarray,
     running: np.ndarray,
     bounds: np.ndarray,
@@ -54,23 +63,23 @@ def add_step(
     by_step: np.ndarray,
 ) -> np.ndarray:
     """Add one step to each running copy's pass, and return the copies whose pass it ended."""
-    model, ended = models[0], np.zeros(len(outcomes), np.bool_)
+    ended = np.zeros(len(outcomes), np.bool_)
     for b in range(len(outcomes)):
         if not running[b]:
             continue
-        outcome, sums = outcomes[b], passes[b]
-        truth, estimate, p = outcome.true_position, outcome.estimated_position, outcome.position_covariance
-        error = (truth[0] - estimate[0], truth[1] - estimate[1], truth[2] - estimate[2])
-        information = symmetric.inverse((p[0, 0], p[0, 1], p[1, 1], p[0, 2], p[1, 2], p[2, 2]), model.dimensions)
-        squared_error = symmetric.dot(error, error)
+        outcome = outcomes[b]
+        squared_error, nees = _errors(outcome, dimensions)
 
-        sums.number, sums.vessel, sums.truncated = outcome.pass_index, outcome.vessel, outcome.truncated
-        sums.complete = outcome.step + 1 == model.n_steps
-        sums.lost = sums.complete and squared_error > (model.spacing / 2) ** 2
+        sums = passes[b]
+        sums.number = outcome.pass_index
+        sums.vessel = outcome.vessel
+        sums.truncated = outcome.truncated
+        sums.complete = outcome.step + 1 == n_steps
+        sums.lost = sums.complete and squared_error > lost_distance**2
         sums.steps += 1
         sums.squared_error += squared_error
         sums.bound += bounds[b]
-        sums.nees += symmetric.dot(error, symmetric.times(information, error))
+        sums.nees += nees
         sums.energy += outcome.energy
         sums.reward += outcome.reward
         sums.cost -= outcome.accuracy_reward + outcome.energy_reward
@@ -80,9 +89,21 @@ def add_step(
             sums.mock_distance += outcome.mock_distance
         ended[b] = sums.complete or outcome.terminated or outcome.truncated
 
-        span = by_step[outcome.step * len(by_step) // model.n_steps]
+        span = by_step[outcome.step * len(by_step) // n_steps]
         span.steps += 1
         span.squared_error += squared_error
         span.bound += bounds[b]
         span.energy += outcome.energy
     return ended
+
+
+@inner
+def _errors(outcome: Record, dimensions: int) -> tuple[float, float]:
+    """The squared position error ``e' e`` in m², and the normalised one, ``e' P^-1 e``."""
+    truth = outcome.true_position
+    estimate = outcome.estimated_position
+    p = outcome.position_covariance
+    error = (truth[EAST] - estimate[EAST], truth[NORTH] - estimate[NORTH], truth[DOWN] - estimate[DOWN])
+    covariance = (p[EAST, EAST], p[EAST, NORTH], p[NORTH, NORTH], p[EAST, DOWN], p[NORTH, DOWN], p[DOWN, DOWN])
+    information = symmetric.inverse(covariance, dimensions)
+    return symmetric.dot(error, error), symmetric.dot(error, symmetric.times(information, error))

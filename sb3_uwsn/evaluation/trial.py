@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
 from sb3_uwsn.envs.rewards import RewardFunction, rewarded_step
 from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.simulator import Simulator, Step
-from sb3_uwsn.evaluation.bound import advance_bounds
+from sb3_uwsn.evaluation.bound import Bound
+from sb3_uwsn.evaluation.diagnosis import lost_distance
 from sb3_uwsn.evaluation.tally import MAX_STEP_BINS, PASS, STEP, Run, add_step
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.schedulers.base import Scheduler
@@ -21,6 +23,15 @@ MAX_OPENING = 120
 """How many steps of the first episode are kept for pictures."""
 
 
+class Played(NamedTuple):
+    """One step of a batch."""
+
+    running: np.ndarray  # (batch,) the copies that took it
+    truths: np.ndarray  # (batch,) the worlds' truth before it
+    chosen: np.ndarray  # (batch, size) candidate places
+    step: Step
+
+
 class Trial:
     """The episodes that every scheduler faces.
 
@@ -30,55 +41,72 @@ class Trial:
     """
 
     def __init__(self, scenario: Scenario, seeds: Sequence[int], reward_fn: RewardFunction | None = None) -> None:
-        self.scenario, self.seeds, self.reward_fn = scenario, np.array(seeds), reward_fn
+        self.scenario = scenario
+        self.seeds = np.array(seeds)
+        self.reward_fn = reward_fn
         self._scale = measure_scale(scenario)
-        one = Simulator(scenario, self._scale)
-        self.site, self._simulators = one.site, {1: one}
-        self._bytes_per_copy = sum(array.nbytes for array in one.networks) + one.worlds.nodes.nbytes
+        single = Simulator(scenario, self._scale)
+        self.site = single.site
+        self.lost_distance = lost_distance(scenario, self.site)
+        self._simulators = {1: single}
+        self._bytes_per_copy = sum(array.nbytes for array in single.networks) + single.worlds.nodes.nbytes
 
     def run(self, scheduler: Scheduler, progress: Callable[[float], None] | None = None) -> Run:
         """Play every episode, a batch at a time. ``progress`` is told the share that is done."""
-        scenario, n_episodes = self.scenario, len(self.seeds)
-        by_step, spent = np.zeros(min(scenario.n_steps, MAX_STEP_BINS), STEP), np.zeros(self.site.n_nodes)
-        finished, most_spent, opening, clock = bytearray(), np.zeros(n_episodes), [], _Clock()
+        scenario = self.scenario
+        n_episodes = len(self.seeds)
+        finished = bytearray()  # PASS records, since an array for each step would cost far more than its records
+        by_step = np.zeros(min(scenario.n_steps, MAX_STEP_BINS), STEP)
+        spent = np.zeros(self.site.n_nodes)
+        most_spent = np.zeros(n_episodes)
+        opening = []
+        clock = _Clock()
         for episodes in np.array_split(np.arange(n_episodes), math.ceil(n_episodes / self._batch_size(scheduler))):
             simulator = self._simulator(len(episodes))
-            model, nodes = simulator.networks.model, simulator.worlds.nodes
             passes = np.zeros(len(episodes), PASS)
-            bounds = np.zeros((len(episodes), 2 * scenario.dimensions, 2 * scenario.dimensions))
-            steps = self._play(simulator, scheduler, self.seeds[episodes], clock)
-            for tick, (running, truths, chosen, step) in enumerate(steps, 1):
-                least = advance_bounds(model, truths, nodes, step.outcomes, step.members, bounds)
-                if (ended := add_step(model, step.outcomes, running, least, passes, by_step)).any():
+            bound = Bound(scenario, len(episodes), self.lost_distance)
+            for tick, played in enumerate(self._play(simulator, scheduler, self.seeds[episodes], clock), 1):
+                least = bound.advance(played.truths, simulator.worlds.nodes, played.step)
+                ended = add_step(
+                    scenario.n_steps,
+                    scenario.dimensions,
+                    self.lost_distance,
+                    played.step.outcomes,
+                    played.running,
+                    least,
+                    passes,
+                    by_step,
+                )
+                if ended.any():
                     passes["episode"] = episodes
                     finished += passes[ended].tobytes()
                     passes[ended] = 0
-                if episodes[0] == 0 and running[0] and tick <= MAX_OPENING:
-                    opening.append(chosen[0].copy())
+                if episodes[0] == 0 and played.running[0] and tick <= MAX_OPENING:
+                    opening.append(played.chosen[0].copy())
                 if progress:
                     left = simulator.running.sum() * (1 - tick / (scenario.n_steps * scenario.n_passes))
                     progress((episodes[-1] + 1 - left) / n_episodes)
-            ledger = simulator.networks.nodes["ledger"].sum(2)
-            spent, most_spent[episodes] = spent + ledger.sum(0), ledger.max(1)
+            by_node = simulator.networks.nodes["ledger"].sum(axis=2)
+            spent += by_node.sum(axis=0)
+            most_spent[episodes] = by_node.max(axis=1)
         table = np.frombuffer(finished, PASS)
         table = table[np.argsort(table["episode"], kind="stable")]
         return Run(table, by_step, spent, most_spent, clock.timing, _padded(opening))
 
-    def _play(
-        self, simulator: Simulator, scheduler: Scheduler, seeds: np.ndarray, clock: "_Clock"
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, Step]]:
-        """For each step of a batch: who was running, the truth before it, the choice, and the result."""
+    def _play(self, simulator: Simulator, scheduler: Scheduler, seeds: np.ndarray, clock: "_Clock") -> Iterator[Played]:
         simulator.seed(seeds)
         scheduler.reset(seeds)
-        features, advance = simulator.reset(), rewarded_step(simulator, self.reward_fn)
+        features = simulator.reset()
+        advance = rewarded_step(simulator, self.reward_fn)
         while (running := simulator.running).any():
-            truths, start = simulator.worlds.truth.copy(), perf_counter()
+            truths = simulator.worlds.truth.copy()
+            start = perf_counter()
             chosen = scheduler.decide(simulator.networks, features)
             clock.add((perf_counter() - start) / len(seeds))
             chosen = np.array(chosen, np.int64, order="C")
             step = advance(chosen)
             features = step.features
-            yield running, truths, chosen, step
+            yield Played(running, truths, chosen, step)
 
     def _batch_size(self, scheduler: Scheduler) -> int:
         return max(min(MAX_BATCH, MAX_BATCH_BYTES // self._bytes_per_copy, scheduler.max_batch or MAX_BATCH), 1)
@@ -93,17 +121,21 @@ class _Clock:
     """The running mean and variance of durations. The first may include compiling, so the second replaces it."""
 
     def __init__(self) -> None:
-        self._calls, self._total, self._squares = 0, 0.0, 0.0
+        self._calls = 0
+        self._total = self._squares = 0.0
 
     def add(self, seconds: float) -> None:
         if self._calls == 1:
             self._total = self._squares = 0.0
-        self._calls, self._total, self._squares = self._calls + 1, self._total + seconds, self._squares + seconds**2
+        self._calls += 1
+        self._total += seconds
+        self._squares += seconds**2
 
     @property
     def timing(self) -> np.ndarray:
         n = max(self._calls - 1, 1)
-        return np.array([n, self._total / n, max(self._squares / n - (self._total / n) ** 2, 0.0)])
+        mean = self._total / n
+        return np.array([n, mean, max(self._squares / n - mean**2, 0.0)])
 
 
 def _padded(rows: list[np.ndarray]) -> np.ndarray:

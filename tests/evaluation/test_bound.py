@@ -51,3 +51,27 @@ def test_lost_reports_add_nothing():
     results = compare(["dp"], n_episodes=2, n_steps=10, n_passes=2, faults={"miss_rate": 1.0})
     t = np.arange(10)
     assert np.allclose(results.by_step["bound"] ** 2, 2 * (20**2 + (2 * t) ** 2 + 0.25 * t**3 / 3))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"cluster_size": 1},
+        {"cluster_size": 1, "dimensions": 3},
+        {"target": {"turn_rate_deg": 6}},
+        {"faults": {"drift_radius": 20}},
+        {"sea": {"travel_time": True, "sound_speed": 300}},
+        {"faults": {"miss_rate": 1.0}, "n_steps": 200, "field_size": 4000, "n_nodes": 1000},  # it restarts from levels
+    ],
+)
+def test_no_filter_beats_the_bound(settings):
+    row = compare(["greedy"], n_episodes=100, baseline=None, **settings).summary.iloc[0]
+    assert 0 < row["bound"] < row["rmse_high"]
+
+
+def test_there_is_no_bound_where_its_assumptions_fail(harbour, tmp_path):
+    for settings in ({"filter": {"cue_position_sd": 300}}, harbour, {"filter": {"start": "bearings"}}):
+        results = compare(["dp"], n_episodes=3, cluster_size=1, **settings)
+        assert results.summary["bound"].isna().all() and results.by_step["bound"].isna().all()
+    results.to_html(tmp_path / "report.html")
+    assert "There is no Cramér-Rao bound, since" in (tmp_path / "report.html").read_text(encoding="utf-8")

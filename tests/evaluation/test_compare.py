@@ -6,8 +6,10 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from sb3_uwsn import Scenario, compare, make_batched_env, make_scheduler
 from sb3_uwsn.envs.scale import FIRST_SEED as PILOT_SEED
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation import episode_seeds, learning, trial
-from sb3_uwsn.evaluation.comparison import MAX_EPISODES, MAX_SEED
+from sb3_uwsn.evaluation.episodes import MAX_EPISODES, MAX_SEED, check_length
+from sb3_uwsn.scenario.presets import resolve
 from sb3_uwsn.scenario.site import load_site
 
 SHORT_LIFE = {"n_steps": 10, "battery": {"capacity": 3.0}}
@@ -43,10 +45,10 @@ def test_metrics_equal_those_of_the_env_on_the_same_seeds(replay, settings):
     assert np.allclose(results.by_step.loc["greedy", "energy"], energy.reshape(-1, 30).mean(0))
 
 
-def test_a_track_is_lost_beyond_half_the_spacing(replay):
+def test_a_track_is_lost_beyond_a_quarter_of_the_sensing_range(replay):
     results = compare(["dp"], n_episodes=20, faults={"miss_rate": 1.0})
     episodes = replay(results.scenario, results.seeds, acting("dp", results.scenario))
-    lost = [infos[-1]["squared"] > 62.5**2 for infos in episodes]
+    lost = [infos[-1]["squared"] > 87.5**2 for infos in episodes]
     assert 0 < sum(lost) < 20
     assert results.episodes["lost"].tolist() == lost
 
@@ -77,9 +79,9 @@ def test_networks_that_outlive_their_passes_are_counted():
 
 def test_tracking_fails_at_the_first_lost_pass(replay):
     settings = {"ends_at": "coverage", "n_nodes": 16, "field_size": 400, "battery": {"capacity": 3.0}}
-    results = compare(["dp"], "UWSNLifetime-v0", n_episodes=8, faults={"miss_rate": 0.97}, **settings)
+    results = compare(["dp"], "UWSNLifetime-v0", n_episodes=8, faults={"miss_rate": 0.99}, **settings)
     episodes = replay(results.scenario, results.seeds, acting("dp", results.scenario))
-    ends = [[info["squared"] > 50**2 for info in infos[29::30]] for infos in episodes]
+    ends = [[info["squared"] > 87.5**2 for info in infos[29::30]] for infos in episodes]
     assert any(map(any, ends))
     assert results.episodes["life"].tolist() == [len(lost) for lost in ends]
     assert results.episodes["tracking_life"].tolist() == [[*lost, True].index(True) for lost in ends]
@@ -171,8 +173,9 @@ def test_a_sweep_equals_runs_at_each_value():
     assert results.frontier.loc["dp", "energy"].is_monotonic_increasing
     assert results.matched("greedy:price=0.3", "greedy")["diff"] == pytest.approx(0)
 
-    curve = results.frontier.loc["greedy"].sort_values("energy")
-    expected = np.interp(results.summary.loc["dp", "energy"], curve["energy"], curve["rmse"])
+    sums = [(run.passes["energy"].mean(), run.passes["squared_error"].mean()) for run in results.points("greedy")]
+    energies, squared_errors = np.array(sorted(sums)).T
+    expected = np.interp(results.summary.loc["dp", "energy"], energies, np.sqrt(squared_errors / 30))
     matched = results.matched("dp", "greedy")
     assert matched["frontier"] == pytest.approx(expected)
     assert matched["diff_low"] < results.summary.loc["dp", "rmse"] - expected < matched["diff_high"]
@@ -197,10 +200,29 @@ def test_a_frontier_is_not_extended_to_reach_a_scheduler():
         ({"baseline": "mine"}, "baseline 'mine'"),
         ({"sweep": ["greedy"]}, "cannot sweep 'greedy'"),
         ({"sweep": ["nearest"]}, "no trade-off"),
+        ({"sweep": {"dp": 0.5}}, "list of numbers"),
+        ({"sweep": {"dp": ["much"]}}, "list of numbers"),
+        ({"sweep": {"dp": [0.5, 2]}}, "weight"),
+        ({"sweep": 3}, "sweep should be"),
+        ({"baseline": 3}, "name of a scheduler"),
         ({"n_node": 5}, "n_nodes"),
         ({"env": "UWSNTrak-v0"}, "unknown environment"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         compare(**{"schedulers": ["nearest"]} | arguments)
+
+
+@pytest.mark.parametrize("ends_at", ["first_death", "coverage"])
+def test_lives_past_the_step_limit_are_refused_before_any_simulation(monkeypatch, ends_at):
+    monkeypatch.setattr("sb3_uwsn.evaluation.episodes.measure_scale", lambda scenario: pytest.fail("it simulated"))
+    with pytest.raises(InputError, match=r"fewer than 1,000,000,000.*battery\.capacity"):
+        compare(["greedy"], "UWSNLifetime-v0", 100_000, battery={"capacity": 675_000}, ends_at=ends_at)
+
+
+def test_the_step_limit_counts_the_passes_that_batteries_allow():
+    check_length(resolve("UWSNLifetime-v0"), 100_000)  # the cap of 10,000 passes is never reached
+    check_length(resolve("UWSNLifetime-v0", battery={"capacity": 675_000}, n_passes=300), 100_000)
+    with pytest.raises(InputError, match="fewer than 1,000,000,000"):
+        check_length(resolve("UWSNLifetime-v0", battery={"capacity": 2000}), 100_000)

@@ -12,6 +12,7 @@ from PIL import Image
 
 from sb3_uwsn import compare
 from sb3_uwsn.evaluation import Results, export, figures
+from sb3_uwsn.evaluation.verdict import verdict
 
 NAME = r"=<i>$\a_{$ & 5%"
 SAMPLE = Path(__file__).parent / "data" / "results_v1.npz"
@@ -19,15 +20,18 @@ SAMPLE = Path(__file__).parent / "data" / "results_v1.npz"
 
 @pytest.fixture(scope="module")
 def results(harbour):
-    return compare({NAME: "greedy", "_x": "nearest"}, n_episodes=20, sweep={"dp": [0.1, 0.9]}, **harbour)
+    return compare(
+        {NAME: "greedy", "_x": "nearest"}, n_episodes=20, sweep={"dp": [0.1, 0.9]}, real_modems=True, **harbour
+    )
 
 
 def test_saved_results_come_back_whole(results, tmp_path):
     results.save(tmp_path / "saved")
     loaded = Results.load(tmp_path / "saved")
-    for table in ("table", "episodes", "by_step", "frontier"):
+    for table in ("table", "episodes", "by_step", "frontier", "equal_terms", "modems"):
         pd.testing.assert_frame_equal(getattr(loaded, table), getattr(results, table))
     pd.testing.assert_frame_equal(loaded.battery_life(), results.battery_life())
+    assert (str(loaded), verdict(loaded)) == (str(results), verdict(results))
     assert (loaded.scenario, loaded.seeds) == (results.scenario, list(results.seeds))
 
 
@@ -37,8 +41,23 @@ def test_the_first_format_still_opens():
     assert stored.frontier.loc["dp"].index.tolist() == [0.2, 0.9]
 
 
+def test_the_first_format_keeps_its_figures_and_withholds_a_far_match(tmp_path):
+    """The file has ``greedy`` and ``every=all`` with 0 to 3 members, and the table beside it was written with it."""
+    stored = Results.load(SAMPLE.with_name("far_points_v1.npz"))
+    table = pd.read_csv(SAMPLE.with_name("far_points_v1.csv"), index_col="scheduler")
+    pd.testing.assert_frame_equal(stored.table, table, check_dtype=False)
+    assert stored.references == ["every"]
+    assert not stored.reaches("greedy", "dp")
+    with pytest.raises(ValueError, match="too far apart"):
+        stored.matched("greedy", "dp")
+    assert "too far apart" in " ".join(str(stored).split())
+
+    stored.save(tmp_path / "again.npz")
+    pd.testing.assert_frame_equal(Results.load(tmp_path / "again.npz").frontier, stored.frontier)
+
+
 def test_newer_and_damaged_files_are_refused(tmp_path):
-    np.savez(tmp_path / "newer.npz", header=json.dumps({"format_version": 2}).encode())
+    np.savez(tmp_path / "newer.npz", header=json.dumps({"format_version": 3}).encode())
     with pytest.raises(ValueError, match="upgrade"):
         Results.load(tmp_path / "newer.npz")
     np.save(tmp_path / "array.npy", np.zeros(3))
@@ -67,7 +86,10 @@ def test_names_stay_text_in_csv(results, tmp_path):
 def test_names_stay_text_in_latex(results):
     text = results.to_latex()
     assert r"=\textless{}i\textgreater{}\$\textbackslash{}a\_\{\$ \& 5\% &" in text
-    assert {len(re.findall(r"(?<!\\)&", line)) for line in text.splitlines() if line.endswith(r"\\")} == {7}
+    assert {len(re.findall(r"(?<!\\)&", line)) for line in text.splitlines() if line.endswith(r"\\")} == {
+        1 + len(export.as_set_grid(results).columns)
+    }
+    assert "Scheduler & RMSE vs dp & RMSE &" in text and r" & (\% at equal energy) & (m) &" in text
     assert text.isascii()
 
 
@@ -87,6 +109,20 @@ def test_the_report_needs_nothing_else_and_names_stay_text(results, tmp_path):
     assert all(link.startswith("data:") for link in links)
     pictures = [base64.b64decode(link.partition(",")[2]) for link in links]
     assert (sum(b"<svg" in p[:300] for p in pictures), sum(p.startswith(b"\x89PNG") for p in pictures)) == (4, 2)
+
+
+def test_the_report_leads_on_equal_terms_and_forecasts_no_battery_life(tmp_path):
+    results = compare(["greedy"], n_episodes=30, sweep="quick")
+    results.to_html(tmp_path / "report.html")
+    page = re.sub(r'"data:[^"]*"', "", (tmp_path / "report.html").read_text(encoding="utf-8"))
+    parts = ["At equal energy", "As each was set, greedy", "% at equal energy", "Energy vs dp", ">evologics<"]
+    assert sorted(parts, key=page.index) == parts
+    assert page.count("counted as free") == 1
+
+    budget = results.battery_life().loc["dp"]
+    assert budget["past_shelf_life"] and export.number(budget["days"]) not in page
+    assert budget["listening_days"] == pytest.approx(0.99 * 675_000 / (budget["drain"] + 0.158 * 86_400))
+    assert "no forecast" in page and export.number(budget["listening_days"]) in page
 
 
 def test_charts_show_every_name_and_the_tables_values(results):
