@@ -126,13 +126,22 @@ class Frontier:
                 place = low + float(np.clip(bracket.share, 0.3, 0.7)) * (high - low)
             else:
                 place = self._beyond(values, target, match.at)
-            if (value := self._value(place)) in self.runs:
+            value = self._value(place)
+            if value in self.runs or not self._takes(value):
                 break
             self.run(value)
         return bracket is not None and bracket.gap <= MOST_GAP
 
     def _variant(self, value: float) -> Scheduler:
         return remake(self._scheduler, self._scheduler.scenario, **{self._argument: value})
+
+    def _takes(self, value: float) -> bool:
+        """Whether it can be made with a value. Nobody asked for a search's values, so a refusal only ends it."""
+        try:
+            self._variant(value)
+        except InputError:
+            return False
+        return True
 
     def _beyond(self, values: list[float], target: Run, at: str) -> float:
         """The next place to try, past the end of the frontier that leads towards the target."""

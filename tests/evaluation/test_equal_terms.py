@@ -6,6 +6,7 @@ from sb3_uwsn import Scenario, compare
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation.modems import is_idealised
 from sb3_uwsn.evaluation.verdict import verdict
+from sb3_uwsn.schedulers.one_step import Greedy
 
 STEEP = {"cluster_size": [0, 3], "reward": {"energy_weight": 8}}
 """Here DP's energy falls tenfold between two neighbouring values of the usual sweep."""
@@ -101,3 +102,14 @@ def test_a_modem_that_cannot_span_the_array_is_left_out():
 )
 def test_the_idealised_modem_is_known_by_its_powers(modem, idealised):
     assert is_idealised(Scenario(modem=modem).modem) == idealised
+
+
+def test_a_scheduler_that_cannot_be_retuned_is_compared_as_it_is():
+    class Fixed(Greedy):
+        is_quick = True
+
+        def __init__(self, env, factor=3):
+            super().__init__(env, price=0.04 * factor)
+
+    results = compare({"nearest": "nearest", "fixed": Fixed}, n_episodes=20, baseline="fixed")
+    assert "another trade-off" in results.equal_terms.loc["nearest", "withheld"]
