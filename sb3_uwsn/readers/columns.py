@@ -74,18 +74,18 @@ class Column:
 
 def _word(words: str) -> str:
     """The pattern of any name that has one of these words."""
-    return rf"(.* )?({words})( .*)?"
+    return rf"(.*\s)?({words})(\s.*)?"
 
 
 class Role:
     """The names of the column that holds one quantity.
 
-    :param tiers: Patterns of whole names, the plainest first. Columns that fit the same tier are rivals.
+    :param tiers: Patterns of whole names, between spaces, the plainest first. Columns that fit the same one are rivals.
     :param unless: The pattern of words that rule a column out, as those for a quantity's error always do.
     """
 
-    def __init__(self, *tiers: str, unless: str = "err") -> None:
-        self._tiers = [re.compile(tier) for tier in tiers]
+    def __init__(self, tiers: str, unless: str = "err") -> None:
+        self._tiers = [re.compile(tier) for tier in tiers.split()]
         statistics = "err|error|sigma|std|stdev|sd|var|variance|accuracy|uncertainty|rate|quality|conf|confidence"
         self._unless = re.compile(_word(f"{statistics}|{unless}"))
 
@@ -109,56 +109,55 @@ LATITUDE = "lat|latitude|latdd"
 LONGITUDE = "lon|long|lng|longitude|londd|longdd"
 ANGLE_PARTS = {"minutes": "min|minutes", "seconds": "sec|seconds", "side": "dir|direction|hem|hemisphere|ns|ew"}
 
-# "lat_min" is a part of a latitude, but "lat (deg min)" is a whole one.
+# "lat_min" is a part of a latitude, but "lat (deg min)" is a whole one. "long_name" is none.
 _PART = f"^(?!.*(deg|°))(.* )?({'|'.join(ANGLE_PARTS.values())}|name)"
 _ID = "(id|name|no|number|code)?"
-_SENSOR_KINDS = ("sensor", "receiver", "recorder", "hydrophone", "(sono)?buoy", "mooring")
-_SENSOR = "|".join(_SENSOR_KINDS)
+_SENSOR = "sensor|receiver|recorder|hydrophone|sonobuoy|buoy|mooring"
 _TARGET = "vessel|ship|boat|target|animal|individual|whale|tag|vehicle|platform"
 _METRE_ROLES = {
-    "x": Role("x|east|eastings?|utmx|utme|xutm|posx|xpos|positionx|localx|xcoord|pointx", "e", _word("easting")),
-    "y": Role("y|north|northings?|utmy|utmn|yutm|posy|ypos|positiony|localy|ycoord|pointy", "n", _word("northing")),
+    "x": Role(f"x|east|eastings?|utmx|utme|xutm|posx|xpos|positionx|localx|xcoord|pointx e {_word('easting')}"),
+    "y": Role(f"y|north|northings?|utmy|utmn|yutm|posy|ypos|positiony|localy|ycoord|pointy n {_word('northing')}"),
 }
 _TIME_ROLES = {
     "time": Role(
-        *("basedatetime", "(datetime|timestamp)utc", "timeutc|utctime|utc", "datetime", "timestamp", "time", "t"),
-        *("epoch|unixtime", "seconds|secs|elapsed", _word("(msg|gps|fix|pos|local|date)?time|timestamp")),
+        "basedatetime (datetime|timestamp)utc timeutc|utctime|utc datetime timestamp time t epoch|unixtime"
+        f" seconds|secs|elapsed {_word('(msg|gps|fix|pos|local|date)?time|timestamp')}",
         unless="zone|eta|step|delta|duration|delay|travel|diff|^utc milliseconds",
     ),
-    "date": Role("dateutc|utcdate", "date", _word("date")),
+    "date": Role(f"dateutc|utcdate date {_word('date')}"),
 }
 
 
-def _moment(event: str) -> tuple[str, ...]:
-    return f"{event}(datetime|timestamp)", f"{event}date", f"{event}(time)?" if event else "time"
+def _moment(event: str) -> str:
+    return f"({event})(datetime|timestamp) ({event})date ({event})(time)?"
 
 
 def _node_angle(angle: str) -> Role:
     """Any latitude may be the node's, though one that was only planned, or taken at recovery, gives way to others."""
-    second_best = "recover|retriev|plan|intend|nominal|stn|dm"
-    return Role(
-        f"(?!.*({second_best}))({_word(angle)}|(deploy|deployment|actual)({angle}))", _word(angle), unless=_PART
-    )
+    not_second_best = "(?!.*(recover|retriev|plan|intend|nominal|stn|dm))"
+    return Role(f"{not_second_best}({_word(angle)}|(deploy|deployment|actual)({angle})) {_word(angle)}", unless=_PART)
 
 
 def _target_angle(angle: str) -> Role:
-    return Role(f"({_TARGET}|deploy|actual)?({angle})", _word(angle), unless=_PART)
+    return Role(f"({_TARGET}|deploy|actual)?({angle}) {_word(angle)}", unless=_PART)
 
 
 LAYOUT_ROLES = {
     "name": Role(
-        *(f"node{_ID}", f"station{_ID}", "name", "id", *(kind + _ID for kind in _SENSOR_KINDS), "label"),
-        *(f"({_SENSOR})ref(erence)?id", "channel", squash(ROW_NAMES)),
+        f"node{_ID} station{_ID} name id {' '.join(kind + _ID for kind in _SENSOR.split('|'))} label"
+        f" ({_SENSOR})ref(erence)?id channel rownames"
     ),
     "lat": _node_angle(LATITUDE),
     "lon": _node_angle(LONGITUDE),
     **_METRE_ROLES,
     "depth": Role(
-        *("(instrument|receiver|sensor|node|hydrophone)depth", "depth", "z|down", "deploydepth", "(bottom|water)depth"),
-        *("elevation|altitude", _word("depth")),
+        "(instrument|receiver|sensor|node|hydrophone)depth depth z|down deploydepth (bottom|water)depth"
+        f" elevation|altitude {_word('depth')}"
     ),
-    "deployed": Role(*_moment("deploy(ment)?"), "(date)?deployed", *_moment("start"), "st", *_moment("")),
-    "recovered": Role(*_moment("(recovery?|retrieval)"), "(date)?(recovered|retrieved)", *_moment("(end|stop)")),
+    "deployed": Role(
+        f"{_moment('deploy|deployment')} (date)?deployed {_moment('start')} st datetime|timestamp date time"
+    ),
+    "recovered": Role(f"{_moment('recovery?|retrieval')} (date)?(recovered|retrieved) {_moment('end|stop')}"),
     # Different values in such a column stand for different deployments.
     "group": Role(
         "(deploy|deployment)?year|season|campaign|cruise|deployment(id|no|number)?|site(id|name)?"
@@ -168,28 +167,27 @@ LAYOUT_ROLES = {
 }
 TRACK_ROLES = {
     "name": Role(
-        *("mmsi|ssvid", "track(id)?", f"({_TARGET})id|individuallocalidentifier", f"({_TARGET})(name)?"),
-        *("name", "id", "imo", _word("mmsi")),
+        f"mmsi|ssvid track(id)? ({_TARGET})id|individuallocalidentifier ({_TARGET})(name)? name id imo {_word('mmsi')}"
     ),
     **_TIME_ROLES,
     "lat": _target_angle(LATITUDE),
     "lon": _target_angle(LONGITUDE),
     **_METRE_ROLES,
-    "depth": Role("(target|vehicle)?depth", "z|down"),
+    "depth": Role("(target|vehicle)?depth z|down"),
 }
 BEARING_ROLES = {
     **_TIME_ROLES,
-    "event": Role("event(id)?", "call(id)?", "step|frame|ping"),
-    "node": Role(f"node{_ID}", f"station{_ID}", f"name|({_SENSOR}){_ID}", f"id|label|channel{_ID}"),
+    "event": Role("event(id)? call(id)? step|frame|ping"),
+    "node": Role(f"node{_ID} station{_ID} name|({_SENSOR}){_ID} id|label|channel{_ID}"),
     "bearing": Role(
-        *(_word("bearings?|azimuth?|az|doa|aoa|brg"), "angle|direction"),
+        f"{_word('bearings?|azimuth?|az|doa|aoa|brg')} angle|direction",
         unless="rel|relative|back|offset|bias|correction|residual|diff|ambiguity|sun|solar|wind",
     ),
-    "level": Role("level|receivedlevel|rl|spl", _word("levels?|rl|spl|rms"), unless="noise|source|battery|water"),
+    "level": Role(f"level|receivedlevel|rl|spl {_word('levels?|rl|spl|rms')}", unless="noise|source|battery|water"),
     "target": Role(
-        f"({_TARGET}|indiv|individu|bird|bat|fish|collar|transmitter|track){_ID}|mmsi|trackedgroup|commonname",
-        *(_word("species"), "|".join(VAGUE_NAMES)),
+        f"({_TARGET}|indiv|individu|bird|bat|fish|collar|transmitter|track){_ID}|mmsi|trackedgroup|commonname"
+        f" {_word('species')} id|name|label"
     ),
 }
-NODE_STATE = Role(_word(f"{LATITUDE}|{LONGITUDE}|easting|northing|heading|hdg"), r"(utm|gps|node|sensor)?[xy]\d*")
+NODE_STATE = Role(_word(f"{LATITUDE}|{LONGITUDE}|easting|northing|heading|hdg") + r" (utm|gps|node|sensor)?[xy]\d*")
 """The columns of a log that may say where a node was, or which way it faced."""

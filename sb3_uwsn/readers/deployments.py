@@ -29,7 +29,8 @@ def choose_deployment(table: Table, day: date | None) -> None:
     for column, values in table.groups("group").items():
         is_period = bool({"year", "season"}.intersection(column.words))
         # Another value in each row labels nodes, not groups.
-        if not day if is_period else len(values) < table.cells(column).count():
+        is_label = len(values) == table.cells(column).count()
+        if (is_period and not day) or not (is_period or is_label):
             mixed[column.label] = values
     if mixed:
         found = "; ".join(f"{label} is {listing(sorted(values), 8)}" for label, values in mixed.items())

@@ -31,7 +31,8 @@ class Positions:
 
     def project(self, rows: np.ndarray, origin: Origin | None = None) -> tuple[np.ndarray, Origin | None]:
         """Some rows as (n, 2) metres east and north, and the origin: by default their centre, None for metres."""
-        east, north = self.east[rows], self.north[rows]
+        east = self.east[rows]
+        north = self.north[rows]
         if not self.geographic:
             return np.column_stack([east, north]), None
         origin = origin or centre(north, east)
@@ -202,6 +203,7 @@ def _reconcile(table: Table, degrees: Positions, metres: Positions, may_flip: bo
 
 def _misfit(local: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, float]:
     """Each point's distance after the best shift, turn and scaling of complex points, and that turn in degrees."""
-    local, grid = local - local.mean(), grid - grid.mean()
+    local = local - local.mean()
+    grid = grid - grid.mean()
     factor = np.vdot(grid, local) / max(np.vdot(grid, grid).real, 1e-12)
     return np.abs(local - factor * grid), abs(float(np.angle(factor, deg=True)))

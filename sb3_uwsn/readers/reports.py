@@ -17,7 +17,7 @@ _TURN = 2 * np.pi
 _NO_VALUE = (999, 999.9, 999.99, 9999, 99999)  # with either sign
 _MAYBE_NO_VALUE = (-1, -9, -88, -99, -99.9, 400, 511, 555, 666, 777, 888)  # each could also be an angle to wrap
 _MAX_LEVEL = 400.0  # dB, far above any sound in the sea
-_NOT_A_NODE = Role(r"|index|row(names)?|no|unnamed\d+|comments?|notes?|(depth|freq|frequency|snr|range|toa|tdoa)\d*")
+_NOT_A_NODE = Role(r"^$|index|row(names)?|no|unnamed\d+|comments?|notes?|(depth|freq|frequency|snr|range|toa|tdoa)\d*")
 
 
 @dataclass(frozen=True)

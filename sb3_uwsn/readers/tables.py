@@ -145,19 +145,15 @@ class Table:
                 seen[column].update(texts[:20])
                 keys = set(map(_match_key, values))
                 chunk = chunk[np.array([*(_match_key(text) in keys for text in texts), False])[codes]]
-            chunks += [chunk] if len(chunk) else []
+            if len(chunk):
+                chunks.append(chunk)
         for column in reversed(where):
             if seen[column] and not chunks:
                 found = f"{column.label!r} is never {listing(where[column])}, but {listing(sorted(seen[column]))}"
                 raise self.error(f"where selects no row: {found}")
         if kinds and not chunks:
             raise self.error("has no rows of data under its header")
-        for index in chunks[0].select_dtypes("category") if len(chunks) > 1 else ():
-            # Categories stay cheap only if all chunks share them.
-            categories = pd.unique(np.concatenate([chunk[index].cat.categories for chunk in chunks]))
-            for chunk in chunks:
-                chunk[index] = chunk[index].cat.set_categories(categories)
-        self.frame = pd.concat(chunks or [pd.DataFrame()])
+        self.frame = _joined(chunks) if chunks else pd.DataFrame()
 
     def cells(self, column: Column) -> pd.Series:
         """A loaded column as it was parsed: numbers, text or moments."""
@@ -174,20 +170,22 @@ class Table:
         :param factor: That of the column's own unit.
         """
         may_be_large = units not in (None, RADIANS)  # Only lengths and durations have marks between thousands.
-        header = self.rows.header
+        is_unclear = may_be_large and self.decimal is None
+
+        def unclear(text: str) -> ScenarioError:
+            problem = "could be a fraction or thousands; set decimal: '.' or decimal: ','"
+            return self.error(f"{text!r} in column {column.label!r} {problem}")
 
         def parse(text: str) -> float:
-            # Semicolons often come with points between thousands.
-            unclear = could_be_thousands(text) and text.count("," if "," in text or header.separator != ";" else ".")
-            if may_be_large and self.decimal is None and unclear == 1:
-                raise self.error(
-                    f"{text!r} in column {column.label!r} could be a fraction or thousands; set decimal to '.' or ','"
-                )
+            if is_unclear and could_be_thousands(text) and text.count(",") == 1:
+                raise unclear(text)
             value, unit = parse_number(text, self.decimal if may_be_large else None)
             return value * units.get(unit, np.nan) / factor if units and unit else value
 
-        for row in header.sample if header.separator == ";" else ():  # pandas has taken these for fractions
-            parse("".join(row[column.index : column.index + 1]))
+        if is_unclear and self.rows.header.separator == ";":  # Semicolons often come with points between thousands.
+            for row in self.rows.header.sample:
+                if column.index < len(row) and could_be_thousands(row[column.index]):
+                    raise unclear(row[column.index])
         return self.convert(column, parse)
 
     def convert(self, column: Column, parse: Callable[[str], float]) -> np.ndarray:
@@ -244,6 +242,14 @@ def _without_gaps(chunk: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
     if len(texts) < 2:
         return chunk
     return chunk[np.sum([chunk[column.index].array == column.label for column in texts], axis=0) < 2]
+
+
+def _joined(chunks: list[pd.DataFrame]) -> pd.DataFrame:
+    for index in chunks[0].select_dtypes("category"):  # Categories stay cheap only if all chunks share them.
+        categories = pd.unique(np.concatenate([chunk[index].cat.categories for chunk in chunks]))
+        for chunk in chunks:
+            chunk[index] = chunk[index].cat.set_categories(categories)
+    return pd.concat(chunks)
 
 
 def _factorize(cells: pd.Series) -> tuple[np.ndarray, list[str]]:

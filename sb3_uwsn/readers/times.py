@@ -51,7 +51,7 @@ def read_times(table: Table, unit: str | None, *, intervals_only: bool = False) 
     column = table.find("time") or table.find("date")
     if column is None:
         return None
-    dates = table.rivals("date") if "time" in table.roles else []
+    dates = [date for date in table.rivals("date") if date != column]
     if _holds_numbers(table, column):
         table.idle.discard("time_unit")
         times, is_clock = _from_numbers(table, column, unit, has_date=bool(dates))
@@ -157,7 +157,8 @@ def _check_plain_numbers(table: Table, column: Column, values: np.ndarray, has_d
     distinct = np.unique(values[known])
     steps = np.diff(distinct)
     usual = np.median(distinct)
-    if len(steps) and np.median(steps) < 0.05 and (3e4 < usual < 6e4 or 7e5 < usual < 8e5):
+    is_day_number = 3e4 < usual < 6e4 or 7e5 < usual < 8e5 or (has_date and distinct[0] > 0 and distinct[-1] < 1)
+    if len(steps) and np.median(steps) < 0.05 and is_day_number:
         problem = "looks like a spreadsheet's or MATLAB's count of days; set time_unit: d or time_unit: s"
         raise table.cell_error(column, known, problem)
     digits = "hhmm" if distinct[-1] < 2400 and not (distinct % 1).any() else "hhmmss"

@@ -84,9 +84,10 @@ def _placed_rows(table: Table, positions: Positions) -> np.ndarray:
         size = np.abs(table.numbers(column))
         if positions.geographic and (impossible := lost & (size > limit) & ~np.isin(size, (999, 9999))).any():
             raise table.cell_error(column, impossible, "is out of range; correct it, or list it under missing")
-    lat = positions.columns[1]
-    for role, answer in (("lat", f"lat: {pasted(lat.label)}"), ("x", "x: null")) if positions.geographic else ():
-        for column in table.candidates(role):
+    if positions.geographic:
+        _, lat = positions.columns
+        answers = dict.fromkeys(table.candidates("lat"), f"lat: {pasted(lat.label)}")
+        for column, answer in (answers | dict.fromkeys(table.candidates("x"), "x: null")).items():
             if (elsewhere := (table.cells(lat).isna() & table.cells(column).notna()).to_numpy()).any():
                 problem = f"has no {lat.label!r} beside it; fill that in, or drop the row with columns: {{{answer}}}"
                 raise table.cell_error(column, elsewhere, problem)
@@ -138,7 +139,8 @@ def _name_nodes(table: Table, rows: np.ndarray, places: np.ndarray) -> dict[str,
     if column is None and "name" not in table.named:  # A site with one node is that node's name.
         sites = (group for group in table.candidates("group") if "site" in group.words)
         column = next((site for site in sites if table.cells(site).iloc[rows].nunique() == len(rows)), None)
-        table.roles |= {"name": column.label} if column else {}
+        if column:
+            table.roles["name"] = column.label
     codes, texts = table.names(column) if column else (np.full(len(table.frame), -1), [])
     repeated = pd.DataFrame(np.column_stack([codes, places])[rows]).duplicated().to_numpy()
     table.drop(repeated, "repeated")

@@ -83,8 +83,9 @@ def test_a_logs_question_has_its_answer(write, text, nodes, degrees):
         ("date,node,bearing\n" + "".join(f"2022-05-06,A,{b}\n" for b in (10, 20, 30)), "2 of 3 bearings differ"),
         ("05/26/98 10:00:00 7 S 1 40\n05/26/98 10:30:00 7 M 1 44", r"has no header.*header: \[c1, .*c6\]"),
         ("05/26/98 10:00:00 7 S 1 40\n05/26/98 10:30:00 7 2 1 44", "has no header"),
+        ("date,time,A\n2022-05-06,0.4271,10\n2022-05-06,0.4278,20", "count of days"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_log_is_not_guessed_at(write, text, message):
     with pytest.raises(ScenarioError, match=message):
