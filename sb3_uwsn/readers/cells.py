@@ -60,12 +60,13 @@ def could_be_thousands(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that these cells prove, if any. Neither 1,234 nor 12.01.2016 proves one."""
-    marks = {
-        match[1]
-        for cell in cells
-        if (match := _FRACTION.fullmatch(cell)) and cell.count(match[1]) == 1 and not could_be_thousands(cell)
-    }
-    return "." if "." in marks else "," if marks else None
+    found = None
+    for cell in cells:
+        if (match := _FRACTION.fullmatch(cell)) and cell.count(match[1]) == 1 and not could_be_thousands(cell):
+            found = match[1]
+            if found == ".":
+                break
+    return found
 
 
 def _plain(cell: str) -> str:

@@ -245,6 +245,8 @@ def _without_gaps(chunk: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
 
 
 def _joined(chunks: list[pd.DataFrame]) -> pd.DataFrame:
+    if len(chunks) == 1:
+        return chunks[0]
     for index in chunks[0].select_dtypes("category"):  # Categories stay cheap only if all chunks share them.
         categories = pd.unique(np.concatenate([chunk[index].cat.categories for chunk in chunks]))
         for chunk in chunks:
