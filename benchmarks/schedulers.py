@@ -29,7 +29,7 @@ def under_way(scenario, n_copies, n_steps=10):
     simulator.seed(np.arange(n_copies))
     features = simulator.reset()
     for _ in range(n_steps):
-        features = simulator.step(greedy.choose(features)).features
+        features = simulator.step(greedy.decide(simulator.networks)).features
     return simulator.networks, features
 
 
@@ -78,23 +78,26 @@ def genetic_against_deap(n_problems=500):
     creator.create("Psi", base.Fitness, weights=(1.0,))
     creator.create("Places", list, fitness=creator.Psi)
     random.seed(0)
-    ga, features = make_scheduler("ga", SMALL), under_way(SMALL, n_problems)[1]
-    features = features[ga.n_available(features) == SMALL.n_candidates]
-    objective, rows = ga.observer.paper_objective(features), range(len(features))
-    optimum = losses(objective, make_scheduler("dp", SMALL).choose(features)[:, None])
-    choices = {"ga": ga.choose(features), "eaSimple": np.array([plain_deap(objective, b) for b in rows])}
+    ga = make_scheduler("ga", SMALL)
+    networks = under_way(SMALL, n_problems)[0]
+    networks = networks.rows(np.flatnonzero(networks.status["n_candidates"] == SMALL.n_candidates))
+    objective = ga.observer.paper_objective(ga.observer.pose(networks))
+    rows = range(len(networks.status))
+    singles = cycle([networks.rows(slice(b, b + 1)) for b in rows])
+    optimum = losses(objective, make_scheduler("dp", SMALL).decide(networks)[:, None])
+    choices = {"ga": ga.decide(networks), "eaSimple": np.array([plain_deap(objective, b) for b in rows])}
     scored, turns = ga.subsets_per_decision, cycle(rows)
     times = race(
-        {"ga": lambda: ga.choose(features[next(turns), None]), "eaSimple": lambda: plain_deap(objective, next(turns))},
+        {"ga": lambda: ga.decide(next(singles)), "eaSimple": lambda: plain_deap(objective, next(turns))},
         seconds=0.3,
     )
-    print(f"\nGenetic search, {len(features)} steps of 3 of 10{'µs':>8}{'optimal':>10}")
+    print(f"\nGenetic search, {len(rows)} steps of 3 of 10{'µs':>8}{'optimal':>10}")
     for name, chosen in choices.items():
         optimal = np.isclose(losses(objective, chosen[:, None]), optimum).mean()
         print(f"  {name:33}{times[name] * 1e6:10.0f}{optimal:10.1%}")
     print(f"  ga is {times['eaSimple'] / times['ga']:.1f} times as fast, and scores {scored:.0f} of the 120 subsets")
     large = make_scheduler("ga", LARGE)
-    large.choose(under_way(LARGE, 10)[1])
+    large.decide(*under_way(LARGE, 10))
     print(f"  at 8 of 100 it scores {large.subsets_per_decision:.0f}")
 
 

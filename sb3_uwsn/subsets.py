@@ -91,10 +91,15 @@ class SubsetSpace(spaces.Discrete):
     :param layout: How the observation describes the items, if it does. The mask then follows from the observation.
     """
 
+    metadata: dict[str, Any] | None = None
+    """Notes by the environment. Models of every algorithm keep their action space, and so these. Spaces that differ
+    only here are equal."""
+
     def __init__(
         self, n_items: int, size: int | tuple[int, int], layout: ItemLayout | ScoreLayout | None = None
     ) -> None:
-        self.n_items, self.layout = n_items, layout
+        self.n_items = n_items
+        self.layout = layout
         self.min_size, self.max_size = (size, size) if isinstance(size, int) else size
         if not (0 <= self.min_size <= self.max_size <= n_items and self.max_size > 0):
             raise InputError(f"cannot choose {size} of {n_items} items")

@@ -1,6 +1,7 @@
-"""Observation and action spaces, and the objectives that can be read from an observation."""
+"""Observation and action spaces, and the problems and objectives of one scenario."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -9,9 +10,11 @@ from sb3_uwsn.envs import features
 from sb3_uwsn.envs.task import Scale, build_task
 from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.network.memory import Networks
-from sb3_uwsn.planning.objective import PAPER_WEIGHT, Objective, losses, scale_as_paper
+from sb3_uwsn.planning.objective import Objective, losses, spread_objective
+from sb3_uwsn.planning.paper import PAPER_WEIGHT, paper_objective
+from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.subsets import AVAILABLE, MAX_ACTIONS, ItemLayout, ScoreLayout, SubsetSpace, count_subsets
+from sb3_uwsn.subsets import MAX_ACTIONS, ItemLayout, ScoreLayout, SubsetSpace, count_subsets
 
 INVALID_SCORE = -1.0
 
@@ -36,13 +39,15 @@ def observation_kind(layout: ItemLayout | ScoreLayout | None) -> str | None:
 
 
 class Observer:
-    """Turns networks into the observations of one scenario.
+    """Poses the problems of one scenario, and encodes them as its observations."""
 
-    Every observation starts as the candidates' features. The paper's is then worked out from those.
-    """
+    latest = b""
+    """The content of the observations that it made last, by which a scheduler knows an environment's present ones."""
 
     def __init__(self, scenario: Scenario, scale: Scale) -> None:
-        self.scenario, self.scale, self.sizes = scenario, scale, scenario.sizes
+        self.scenario = scenario
+        self.scale = scale
+        self.sizes = scenario.sizes
         self.task = build_task(scenario, scale)
         self.layout = features.item_layout(scenario.dimensions, scenario.observation == "health")
         self.n_features = scenario.n_candidates * self.layout.row_size + self.layout.context_size
@@ -53,13 +58,23 @@ class Observer:
     def action_space(self) -> SubsetSpace:
         """The subsets of the candidate list. Past the limit on their number there is none, and this raises."""
         check_enumerable(self.scenario)
-        return SubsetSpace(self.scenario.n_candidates, self.sizes, ScoreLayout() if self.as_paper else self.layout)
+        space = SubsetSpace(self.scenario.n_candidates, self.sizes, ScoreLayout() if self.as_paper else self.layout)
+        # A model must later be shown costs at the prices that it was trained with.
+        space.metadata = {"scenario": {"reward": self.scenario.reward.model_dump()}}
+        return space
 
     @cached_property
     def observation_space(self) -> spaces.Box:
         """A flat box."""
         size = int(self.action_space.n) + 1 if self.as_paper else self.n_features
         return spaces.Box(-features.LIMIT, features.LIMIT, (size,), np.float32)
+
+    def pose(self, networks: Networks, at_hand: np.ndarray | None = None) -> "EncodedProblem":
+        """The problem of a batch of networks. ``at_hand`` are their features, if those have been worked out."""
+        problem = EncodedProblem(networks, self.layout.dimensions)
+        problem._observer = self
+        problem._features = at_hand
+        return problem
 
     def features(self, networks: Networks, at_hand: np.ndarray | None = None) -> np.ndarray:
         """The candidates' features (batch, n_features): those ``at_hand``, if they are of this observer's kind."""
@@ -71,25 +86,51 @@ class Observer:
 
     def observe(self, networks: Networks, values: np.ndarray | None = None) -> np.ndarray:
         """The observations of a batch of networks, from their features if those are at hand."""
-        values = self.features(networks, values)
-        if not self.as_paper:
-            return values
-        space = self.action_space
-        psi = np.clip(-losses(self.paper_objective(values), space.table[None].copy()), 0, features.LIMIT)
-        valid = space.masks(self.layout.split(values)[0][..., AVAILABLE])
-        elapsed = networks.status["step"] / self.scenario.n_steps
-        return np.column_stack([np.where(valid, psi, INVALID_SCORE), elapsed]).astype(np.float32)
+        observations = self._scores(networks) if self.as_paper else self.features(networks, values)
+        self.latest = observations.tobytes()
+        return observations
 
     def masks(self, networks: Networks) -> np.ndarray:
         """The valid actions (batch, n_actions)."""
-        return self.action_space.masks(np.arange(self.scenario.n_candidates) < networks.status["n_candidates"][:, None])
+        return self.action_space.masks(self.pose(networks).available)
 
-    def paper_objective(self, values: np.ndarray, weight: float = PAPER_WEIGHT) -> Objective:
-        """Minus the fairly scaled psi of eq. (2), from a batch of features."""
-        objective = features.read_objective(self.layout, values, features.DRAIN, 1.0, fisher=True)
-        scale_as_paper(objective, float(weight), *self.sizes)
-        return objective
+    def paper_objective(self, problem: Problem, weight: float = PAPER_WEIGHT) -> Objective:
+        """Minus the fairly scaled psi of eq. (2)."""
+        return paper_objective(problem, self.sizes, weight)
 
-    def spread_objective(self, values: np.ndarray, price: float) -> Objective:
-        """The posterior's spread plus priced energy, each in the scenario's units, from a batch of features."""
-        return features.read_objective(self.layout, values, features.ENERGY, price, fisher=False)
+    def spread_objective(self, problem: Problem, price: float) -> Objective:
+        """The posterior's spread plus priced energy, each in the scenario's units."""
+        return spread_objective(problem, 1 / self.scale.spread, price / self.scale.energy)
+
+    def _scores(self, networks: Networks) -> np.ndarray:
+        """The paper's observation, eq. (5): each action's psi, and the share of the pass that has gone."""
+        problem = self.pose(networks)
+        space = self.action_space
+        psi = np.clip(-losses(self.paper_objective(problem), space.table[None].copy()), 0, features.LIMIT)
+        scores = np.where(space.masks(problem.available), psi, INVALID_SCORE)
+        elapsed = networks.status["step"] / self.scenario.n_steps
+        return np.column_stack([scores, elapsed]).astype(np.float32)
+
+
+class EncodedProblem(Problem):
+    """A problem that also reads as an array: the features (batch, n_features) that a learner gets for it."""
+
+    _observer: Observer
+    _features: np.ndarray | None
+
+    @property
+    def features(self) -> np.ndarray:
+        """The array itself."""
+        if self._features is None or self._features.shape[1] != self._observer.n_features:
+            self._features = self._observer.features(self.networks)
+        return self._features
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.features.shape
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.features[index]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self.features.astype(dtype or np.float32, copy=bool(copy))

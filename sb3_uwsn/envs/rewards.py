@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,10 @@ from sb3_uwsn.errors import InputError
 from sb3_uwsn.network.state import NetworkState
 from sb3_uwsn.planning.objective import losses
 
-DISTANCE_GOAL, ENERGY_GOAL, DISTANCE_WEIGHT, ENERGY_WEIGHT = 0.8, 0.23, 1500.0, 2000.0
+DISTANCE_GOAL = 0.8
+ENERGY_GOAL = 0.23
+DISTANCE_WEIGHT = 1500.0
+ENERGY_WEIGHT = 2000.0
 """Table 1 of the paper."""
 
 
@@ -46,9 +49,12 @@ class PaperReward:
 
     def step(self, chosen: np.ndarray) -> Step:
         """Step the simulator, and rewrite the rewards."""
-        simulator, observer = self._simulator, self._simulator.observer
-        running, scale, n_steps = simulator.running, observer.scale, simulator.scenario.n_steps
-        psi = -losses(observer.paper_objective(observer.features(simulator.networks)), chosen[:, None].copy())[:, 0]
+        simulator = self._simulator
+        observer = simulator.observer
+        running = simulator.running
+        scale = observer.scale
+        n_steps = simulator.scenario.n_steps
+        psi = -losses(observer.paper_objective(observer.pose(simulator.networks)), chosen[:, None].copy())[:, 0]
         step = simulator.step(chosen)
         outcomes = step.outcomes
         self._totals[:, outcomes["step"] == 0] = 0
@@ -68,22 +74,33 @@ class CustomReward:
     def __init__(self, simulator: Simulator, function: RewardFunction) -> None:
         if not callable(function):
             raise TypeError(f"reward_fn should be a function of (state, outcome), got {function!r}")
-        self._simulator, self._function = simulator, function
+        self._simulator = simulator
+        self._function = function
 
     def step(self, chosen: np.ndarray) -> Step:
         """Step the simulator, and rewrite the rewards."""
-        simulator, d = self._simulator, self._simulator.scenario.dimensions
+        simulator = self._simulator
+        d = simulator.scenario.dimensions
         states = {b: simulator.state(b) for b in np.flatnonzero(simulator.running).tolist()}
         step = simulator.step(chosen)
         for b, state in states.items():
             row = step.outcomes[b]
             members = step.members["node"][b, : row["n_members"]].copy()  # copies, since views lead to the truth
-            estimate, covariance = row["estimated_position"][:d].copy(), row["position_covariance"][:d, :d].copy()
+            estimate = row["estimated_position"][:d].copy()
+            covariance = row["position_covariance"][:d, :d].copy()
             outcome = Outcome(members, estimate, covariance, float(row["energy"]), float(row["mock_distance"]))
-            row["reward"] = float(self._function(state, outcome))
-            if not math.isfinite(row["reward"]):
-                raise InputError(f"reward_fn returned {row['reward']} at step {state.step}; it should be finite")
+            row["reward"] = _finite_reward(self._function(state, outcome), state)
         return step
+
+
+def _finite_reward(returned: Any, state: NetworkState) -> float:
+    try:
+        reward = float(returned)
+    except (TypeError, ValueError):
+        reward = math.nan
+    if not math.isfinite(reward):
+        raise InputError(f"reward_fn returned {returned!s:.60} at step {state.step}; it should be finite")
+    return reward
 
 
 def rewarded_step(simulator: Simulator, reward_fn: RewardFunction | None = None) -> Callable[[np.ndarray], Step]:

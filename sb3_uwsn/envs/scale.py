@@ -8,6 +8,7 @@ import numpy as np
 from sb3_uwsn.envs.simulator import Simulator
 from sb3_uwsn.envs.task import Scale
 from sb3_uwsn.planning.objective import Objective, good_subsets
+from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.groups import Battery
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import file_stamps
@@ -15,10 +16,17 @@ from sb3_uwsn.scenario.site import file_stamps
 FIRST_SEED = 2**62
 """The pilot passes have seeds of their own."""
 
-N_PASSES, MAX_STEPS, MAX_NODES_IN_ALL, MAX_MEMBERS = 128, 60, 300_000, 12
-PRICES = 0.01 * 2.0 ** np.arange(7)
+N_PASSES = 128
+MAX_STEPS = 60
+MAX_NODES_IN_ALL = 300_000
+MAX_MEMBERS = 12
+"""These bound the work of the pilots."""
 
-ENERGY_SAVING, SPREAD_ALLOWANCE = 0.05, 0.01
+PRICES = 0.01 * 2.0 ** np.arange(7)
+"""At which greedy's frontier is traced."""
+
+ENERGY_SAVING = 0.05
+SPREAD_ALLOWANCE = 0.01
 """The reward's balance is where a greedy scheduler spends this much less than DP, or sooner has this much more
 spread."""
 
@@ -46,11 +54,12 @@ def _measure(pilot: Scenario, stamps: object) -> Scale:
     rough = Scale(spread=pilot.sensor.range / 100, energy=max(dearest, 1e-12))
     simulator = Simulator(pilot, rough, min(N_PASSES, max(MAX_NODES_IN_ALL // pilot.n_nodes, 4)), n_threads=1)
 
-    dp = _fly(simulator, simulator.observer.paper_objective)
-    spread, energy = dp["spread"].mean(), max(dp["member_energy"].mean(), 1e-6 * rough.energy)
+    dp = _pilot_outcomes(simulator, simulator.observer.paper_objective)
+    spread = dp["spread"].mean()
+    energy = max(dp["member_energy"].mean(), 1e-6 * rough.energy)
     frontier = []
     for price in PRICES * (spread / rough.spread) * (rough.energy / energy):
-        greedy = _fly(simulator, partial(simulator.observer.spread_objective, price=price))
+        greedy = _pilot_outcomes(simulator, partial(simulator.observer.spread_objective, price=price))
         frontier.append((greedy["spread"].mean() / spread, greedy["member_energy"].mean() / energy))
     greedy_price, price = _balance(*np.array(frontier).T)
     reported = dp["mock_distance"].sum() / max(np.count_nonzero(dp["n_reports"]), 1)
@@ -58,13 +67,14 @@ def _measure(pilot: Scenario, stamps: object) -> Scale:
     return Scale(*(float(f"{value:.3g}") for value in values))  # rounded, to be the same on every platform
 
 
-def _fly(simulator: Simulator, objective: Callable[[np.ndarray], Objective]) -> np.ndarray:
+def _pilot_outcomes(simulator: Simulator, objective: Callable[[Problem], Objective]) -> np.ndarray:
     """The outcomes (steps, passes) of minimising an objective in each step of the pilot passes."""
     simulator.seed(FIRST_SEED + np.arange(simulator.n_copies))
-    features, outcomes = simulator.reset(), []
+    simulator.reset()
+    outcomes = []
     for _ in range(min(simulator.scenario.n_steps, MAX_STEPS)):
-        features, outcome, _ = simulator.step(good_subsets(objective(features), *simulator.scenario.sizes))
-        outcomes.append(outcome)
+        problem = simulator.observer.pose(simulator.networks)
+        outcomes.append(simulator.step(good_subsets(objective(problem), *simulator.scenario.sizes)).outcomes)
     return np.stack(outcomes)
 
 

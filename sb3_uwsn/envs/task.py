@@ -1,5 +1,6 @@
 """What a scenario asks of a scheduler: the units of accuracy and energy, their exchange rate, and when to stop."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from sb3_uwsn.jit import Record, inner
 from sb3_uwsn.network.energy import battery
 from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.network.model import as_record
+from sb3_uwsn.planning.posing import StepFacts, pose_step
 from sb3_uwsn.scenario.settings import Scenario
 
 LIFETIME_BONUS = 2.0
@@ -37,7 +39,8 @@ class Scale:
 
 def build_task(scenario: Scenario, scale: Scale) -> np.ndarray:
     """The task's constants, as one record for the kernels."""
-    reward, price = scenario.reward, scale.price * scenario.reward.energy_weight
+    reward = scenario.reward
+    price = scale.price * reward.energy_weight
     lives = reward.kind == "lifetime"
     return as_record(
         spread=scale.spread,
@@ -55,33 +58,35 @@ def build_task(scenario: Scenario, scale: Scale) -> np.ndarray:
 
 
 @inner
-def charge_left(net: Networks, index: int) -> float:
-    """A node's battery as a share of its capacity."""
-    return battery(net.status, net.nodes[index]) / net.model.capacity
-
-
-@inner
-def mean_charge_left(net: Networks) -> float:
-    """The mean battery as a share of the capacity."""
-    return max(1 - net.status.total_spent / (len(net.nodes) * net.model.capacity), 0.0)
-
-
-@inner
 def scarcity(mean_charge: float, charge: float, exponent: float) -> float:
-    """How many times dearer a node's energy is for the charge that it has left.
+    """How many times dearer a node's energy is for the share of the capacity that it has left.
 
     These are the multiplicative weights that balance loads in max-min problems. They start to act while batteries are
     still well filled, which a ratio of charges does not.
     """
-    return np.e ** (exponent * (mean_charge - charge))
+    return math.exp(exponent * (mean_charge - charge))
+
+
+@inner
+def scarce_energy(
+    step: StepFacts, own: float, battery_left: float, head: float, capacity: float, exponent: float
+) -> float:
+    """``own`` joules from a node with this much battery and ``head`` joules from the head, each times its scarcity."""
+    if exponent > 0:
+        mean_charge = step.mean_battery / capacity
+        own *= scarcity(mean_charge, battery_left / capacity, exponent)
+        head *= scarcity(mean_charge, step.head_battery / capacity, exponent)
+    return own + head
+
+
+@inner
+def price_of(task: Record, capacity: float, step: StepFacts, own: float, battery_left: float, head: float) -> float:
+    """What the reward charges for that energy."""
+    return task.price * scarce_energy(step, own, battery_left, head, capacity, task.battery_exponent) / task.energy
 
 
 @inner
 def priced_cost(task: Record, net: Networks, candidate: Record) -> float:
     """What the reward charges for waking a candidate."""
-    own, head = candidate.own_cost, candidate.head_cost
-    if task.battery_exponent > 0:
-        mean = mean_charge_left(net)
-        own *= scarcity(mean, charge_left(net, candidate.node), task.battery_exponent)
-        head *= scarcity(mean, charge_left(net, net.status.head), task.battery_exponent)
-    return task.price * (own + head) / task.energy
+    battery_left = battery(net.status, net.nodes[candidate.node])
+    return price_of(task, net.model.capacity, pose_step(net), candidate.own_cost, battery_left, candidate.head_cost)

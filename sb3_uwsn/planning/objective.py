@@ -5,21 +5,24 @@ places in rising order, padded with ``NO_ITEM``.
 """
 
 import math
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sb3_uwsn.jit import borrow, inner, kernel
 from sb3_uwsn.physics import symmetric
-from sb3_uwsn.physics.symmetric import ZERO, Symmetric
+from sb3_uwsn.physics.symmetric import Symmetric
+from sb3_uwsn.planning.choices import first_places, put_in_order
+from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.subsets import NO_ITEM
-
-PAPER_WEIGHT = 0.6
-"""The paper's lambda."""
 
 
 class Objective(NamedTuple):
-    """A batch of problems: minimise ``weight * criterion(base + sum of information) + sum of costs - offset``."""
+    """For each network of a batch, minimise ``weight * criterion(base + sum of information) + sum of costs - offset``.
+
+    The arrays may be shared, so change an objective with ``_replace``.
+    """
 
     fisher: bool  # the criterion is minus the determinant, or else the root of the inverse's trace
     dimensions: int
@@ -30,8 +33,30 @@ class Objective(NamedTuple):
     weight: np.ndarray  # (batch,)
     offset: np.ndarray  # (batch,)
 
+    def of_network(self, index: int) -> "Objective":
+        """One network's objective, as a batch of one."""
+        fisher, dimensions, *arrays = self
+        return Objective(fisher, dimensions, *(array[index : index + 1] for array in arrays))
 
-class _Problem(NamedTuple):
+
+def spread_objective(problem: Problem, per_metre: float, per_joule: float) -> Objective:
+    """``per_metre * sqrt(trace(inverse(P⁻¹ + sum of J))) + per_joule * sum of costs``, where P is the prior's
+    covariance and J a member's information: the spread that a subset would leave, and its priced energy."""
+    base, information, costs, _ = problem.terms
+    weight, offset, price = _uniform_terms(len(costs), per_metre, per_joule)
+    priced = costs * price
+    return Objective(False, problem.dimensions, problem.n_available, base, information, priced, weight, offset)
+
+
+@lru_cache(maxsize=16)
+def _uniform_terms(batch: int, weight: float, price: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One weight, no offset and one price, as arrays. To make them anew would add a third to a single decision."""
+    return np.full(batch, weight), np.zeros(batch), np.array(price)
+
+
+class _Case(NamedTuple):
+    """One network's part of an :class:`Objective`."""
+
     fisher: bool
     dimensions: int
     base: Symmetric
@@ -41,63 +66,93 @@ class _Problem(NamedTuple):
 
 
 @inner
-def _row(matrices: np.ndarray, i: int) -> Symmetric:
+def packed_row(matrices: np.ndarray, i: int) -> Symmetric:
+    """Row ``i`` of packed matrices (n, 6)."""
     return matrices[i, 0], matrices[i, 1], matrices[i, 2], matrices[i, 3], matrices[i, 4], matrices[i, 5]
 
 
 @inner
-def _problem(batch: Objective, b: int) -> _Problem:
-    information, costs = borrow(batch.information)[b], borrow(batch.costs)[b]
-    return _Problem(batch.fisher, batch.dimensions, _row(batch.base, b), information, costs, batch.weight[b])
+def _case(batch: Objective, b: int) -> _Case:
+    information = borrow(batch.information)[b]
+    costs = borrow(batch.costs)[b]
+    return _Case(batch.fisher, batch.dimensions, packed_row(batch.base, b), information, costs, batch.weight[b])
 
 
 @inner
-def _criterion(problem: _Problem, total: Symmetric) -> float:
-    adjugate, determinant = symmetric.adjugate(total, problem.dimensions)
-    if problem.fisher:
-        return -problem.weight * max(determinant, 0.0)
-    return problem.weight * math.sqrt(max(symmetric.trace(adjugate), 0.0) / max(determinant, 1e-300))
+def _criterion(case: _Case, total: Symmetric, to_beat: float) -> float:
+    """The weighted criterion of summed information. One that is plainly above ``to_beat`` may be given as infinite."""
+    adjugate, determinant = symmetric.adjugate(total, case.dimensions)
+    if case.fisher:
+        return -case.weight * max(determinant, 0.0)
+    trace = max(symmetric.trace(adjugate), 0.0)
+    determinant = max(determinant, 1e-300)
+    # Comparing signed squares spares most subsets the division and the root, which are half of a search's time.
+    if case.weight * abs(case.weight) * trace > to_beat * abs(to_beat) * determinant:
+        return math.inf
+    return case.weight * math.sqrt(trace / determinant)
 
 
 @inner
-def _sums(problem: _Problem, subset: np.ndarray, size: int) -> tuple[Symmetric, float]:
+def _sums(case: _Case, subset: np.ndarray, size: int) -> tuple[Symmetric, float]:
     """The information and the cost of the first ``size`` entries of a subset."""
-    total, cost = problem.base, 0.0
+    total = case.base
+    cost = 0.0
     for i in range(size):
         if subset[i] != NO_ITEM:
-            total, cost = symmetric.add(total, _row(problem.information, subset[i])), cost + problem.costs[subset[i]]
+            total = symmetric.add(total, packed_row(case.information, subset[i]))
+            cost += case.costs[subset[i]]
     return total, cost
 
 
 @inner
-def _loss(problem: _Problem, subset: np.ndarray) -> float:
-    total, cost = _sums(problem, subset, len(subset))
-    return _criterion(problem, total) + cost
-
-
-@kernel
-def losses(objective: Objective, subsets: np.ndarray) -> np.ndarray:
-    """The objective (batch, n) of subsets (batch, n, size); a leading axis of 1 serves the whole batch."""
-    result = np.empty((len(objective.costs), subsets.shape[1]))
-    for b in range(len(result)):
-        problem, own = _problem(objective, b), borrow(subsets)[min(b, len(subsets) - 1)]
-        for i in range(len(own)):
-            result[b, i] = _loss(problem, own[i]) - objective.offset[b]
-    return result
+def _loss(case: _Case, subset: np.ndarray) -> float:
+    total, cost = _sums(case, subset, len(subset))
+    return _criterion(case, total, math.inf) + cost
 
 
 @inner
-def _enumerate(problem: _Problem, n: int, size: int, least: float, best: np.ndarray, trial: np.ndarray) -> float:
+def _loss_with(case: _Case, total: Symmetric, cost: float, place: Any, to_beat: float) -> float:
+    """The loss of a subset of this information and cost, with one more member. Above ``to_beat`` it may be infinite."""
+    cost += case.costs[place]
+    return _criterion(case, symmetric.add(total, packed_row(case.information, place)), to_beat - cost) + cost
+
+
+def losses(objective: Objective, subsets: np.ndarray) -> np.ndarray:
+    """The objective (batch, n) of subsets (batch, n, size); a leading axis of 1 serves the whole batch."""
+    return _losses(tuple(objective), subsets)
+
+
+@kernel
+def _losses(fields: tuple[Any, ...], subsets: np.ndarray) -> np.ndarray:
+    objective = Objective(*fields)  # Numba takes a plain tuple from Python twice as fast as a named one
+    result = np.empty((len(objective.costs), subsets.shape[1]))
+    for b in range(len(result)):
+        case = _case(objective, b)
+        own = borrow(subsets)[min(b, len(subsets) - 1)]
+        for i in range(len(own)):
+            result[b, i] = _loss(case, own[i]) - objective.offset[b]
+    return result
+
+
+def best_subsets(objective: Objective, min_size: int, max_size: int) -> np.ndarray:
+    """The exact minimum (batch, max_size), by scoring every subset. Empty places fill a subset that is too small."""
+    return _best_subsets(tuple(objective), min_size, max_size)
+
+
+@inner
+def _enumerate(case: _Case, n: int, size: int, least: float, best: np.ndarray, trial: np.ndarray) -> float:
     """Score every subset of one size; keep in ``best`` any that is below ``least``, and return the new least."""
     stem = size - 1
     for i in range(stem):
         trial[i] = i
     while True:
-        total, cost = _sums(problem, trial, stem)
-        for last in range(trial[stem - 1] + 1 if stem > 0 else 0, n):
-            loss = _criterion(problem, symmetric.add(total, _row(problem.information, last)))
-            if loss + cost + problem.costs[last] < least:
-                least, trial[stem] = loss + cost + problem.costs[last], last
+        total, cost = _sums(case, trial, stem)
+        # Unsigned indices spare the innermost loop Numba's test for negative ones.
+        for last in range(np.uint64(trial[stem - 1] + 1 if stem > 0 else 0), np.uint64(n)):
+            loss = _loss_with(case, total, cost, last, least)
+            if loss < least:
+                least = loss
+                trial[stem] = last
                 for i in range(size):
                     best[i] = trial[i]
         moving = stem - 1
@@ -111,58 +166,65 @@ def _enumerate(problem: _Problem, n: int, size: int, least: float, best: np.ndar
 
 
 @kernel
-def best_subsets(objective: Objective, min_size: int, max_size: int) -> np.ndarray:
-    """The exact minimum (batch, max_size), by scoring every subset. Empty places fill a subset that is too small."""
-    best, trial = np.empty((len(objective.costs), max_size), np.int64), np.empty(max_size, np.int64)
-    for b in range(len(best)):
-        problem, n = _problem(objective, b), max(objective.n_available[b], min_size)
+def _best_subsets(fields: tuple[Any, ...], min_size: int, max_size: int) -> np.ndarray:
+    objective = Objective(*fields)
+    batch = len(objective.costs)
+    best = np.empty((batch, max_size), np.int64)
+    trial = np.empty(max_size, np.int64)
+    for b in range(batch):
+        case = _case(objective, b)
+        n = max(objective.n_available[b], min_size)
         for i in range(max_size):
             best[b, i] = i if i < min_size else NO_ITEM
-        least = _loss(problem, borrow(best)[b])
+        least = _loss(case, borrow(best)[b])
         for size in range(max(min_size, 1), min(max_size, n) + 1):
-            least = _enumerate(problem, n, size, least, borrow(best)[b], borrow(trial))
+            if case.dimensions == 2:  # as a constant, which lets the compiler drop the third axis's arithmetic
+                flat = _Case(case.fisher, 2, case.base, case.information, case.costs, case.weight)
+                least = _enumerate(flat, n, size, least, borrow(best)[b], borrow(trial))
+            else:
+                least = _enumerate(case, n, size, least, borrow(best)[b], borrow(trial))
     return best
 
 
-@inner
-def _sort(subset: np.ndarray) -> None:
-    """Put a subset in rising order, with its padding last."""
-    for i in range(1, len(subset)):
-        while i > 0 and subset[i] != NO_ITEM and (subset[i - 1] == NO_ITEM or subset[i - 1] > subset[i]):
-            subset[i - 1], subset[i] = subset[i], subset[i - 1]
-            i -= 1
+def improve_by_swaps(objective: Objective, subsets: np.ndarray, min_size: int) -> None:
+    """Change one member of each subset (batch, max_size) at a time, in place, until no single change helps."""
+    _improve_by_swaps(tuple(objective), subsets, min_size)
 
 
 @kernel
-def improve_by_swaps(objective: Objective, subsets: np.ndarray, min_size: int) -> None:
-    """Change one member of each subset (batch, max_size) at a time, in place, until no single change helps."""
+def _improve_by_swaps(fields: tuple[Any, ...], subsets: np.ndarray, min_size: int) -> None:
+    objective = Objective(*fields)
     for b in range(len(subsets)):
-        problem, subset = _problem(objective, b), borrow(subsets)[b]
-        least, improved = _loss(problem, subset), True
+        case = _case(objective, b)
+        subset = borrow(subsets)[b]
+        least = _loss(case, subset)
+        improved = True
         while improved:
             improved = False
             for i in range(len(subset)):
-                kept, subset[i] = subset[i], NO_ITEM
-                total, cost = _sums(problem, subset, len(subset))
+                kept = subset[i]
+                subset[i] = NO_ITEM
+                total, cost = _sums(case, subset, len(subset))
                 for place in range(NO_ITEM, objective.n_available[b]):
-                    held = 0  # for NO_ITEM, how many entries are empty
-                    for j in range(len(subset)):
-                        held += subset[j] == place
                     if place == NO_ITEM:
-                        allowed, loss = len(subset) - held >= min_size, _criterion(problem, total) + cost
+                        loss = _criterion(case, total, math.inf) + cost
                     else:
-                        loss = _criterion(problem, symmetric.add(total, _row(problem.information, place))) + cost
-                        allowed, loss = held == 0, loss + problem.costs[place]
-                    if allowed and loss < least - 1e-12 * (1 + abs(least)):
-                        least, kept, improved = loss, place, True
+                        loss = _loss_with(case, total, cost, np.uint64(place), least)
+                    if loss < least - 1e-12 * (1 + abs(least)) and _may_join(subset, place, min_size):
+                        least = loss
+                        kept = place
+                        improved = True
                 subset[i] = kept
-        _sort(subset)
+        put_in_order(subset)
 
 
-def first_places(n_available: np.ndarray, min_size: int, max_size: int) -> np.ndarray:
-    """The largest valid subsets (batch, max_size) of the leading places."""
-    places = np.arange(max_size)
-    return np.where(places < np.maximum(n_available, min_size)[:, None], places, NO_ITEM)
+@inner
+def _may_join(subset: np.ndarray, place: int, min_size: int) -> bool:
+    """Whether a place may fill the gap in a subset; for ``NO_ITEM``, whether the gap may stay."""
+    held = 0
+    for i in range(len(subset)):
+        held += subset[i] == place
+    return len(subset) - held >= min_size if place == NO_ITEM else held == 0
 
 
 def good_subsets(objective: Objective, min_size: int, max_size: int) -> np.ndarray:
@@ -170,55 +232,3 @@ def good_subsets(objective: Objective, min_size: int, max_size: int) -> np.ndarr
     subsets = first_places(objective.n_available, min_size, max_size)
     improve_by_swaps(objective, subsets, min_size)
     return subsets
-
-
-@inner
-def _greedy_determinant(problem: _Problem, n: int, size: int, taken: np.ndarray) -> float:
-    """The determinant of a subset that starts with the most informative candidate and adds the best, one by one."""
-    total = problem.base
-    for i in range(n):
-        taken[i] = False
-    for picked in range(size):
-        best, most = 0, -math.inf
-        for i in range(n):
-            trial = symmetric.add(total, _row(problem.information, i))
-            gain = symmetric.adjugate(trial, problem.dimensions)[1] if picked else symmetric.trace(trial)
-            if gain > most and not taken[i]:
-                best, most = i, gain
-        total, taken[best] = symmetric.add(total, _row(problem.information, best)), True
-    return symmetric.adjugate(total, problem.dimensions)[1]
-
-
-@inner
-def _cost_range(costs: np.ndarray, n: int, n_cheapest: int, n_dearest: int) -> tuple[float, float]:
-    cheapest = dearest = 0.0
-    for i in range(n):
-        rank = 0
-        for j in range(n):
-            rank += (costs[j] < costs[i]) | ((costs[j] == costs[i]) & (j < i))
-        cheapest += costs[i] * (rank < n_cheapest)
-        dearest += costs[i] * (rank >= n - n_dearest)
-    return cheapest, dearest
-
-
-@kernel
-def scale_as_paper(objective: Objective, weight: float, min_size: int, max_size: int) -> None:
-    """Turn a Fisher objective, whose base is the prior and whose costs are shares of batteries, into minus psi.
-
-    Eq. (2) is ``psi = weight * utility + (1 - weight) * thrift``. The utility is the determinant of eq. (3) over that
-    of a greedily built subset. The thrift is eq. (4), scaled to 0 for the dearest nodes and 1 for the cheapest. The
-    prior is left out, as in the paper, unless only one node can wake, whose determinant alone would be zero.
-    """
-    taken = np.empty(objective.costs.shape[1], np.bool_)
-    for b in range(len(objective.costs)):
-        n = objective.n_available[b]
-        size = min(n, max_size)
-        for entry in range(len(ZERO) if size > 1 else 0):
-            objective.base[b, entry] = 0.0
-        problem = _problem(objective, b)
-        objective.weight[b] = weight / max(_greedy_determinant(problem, n, size, borrow(taken)), 1e-30)
-        cheapest, dearest = _cost_range(problem.costs, n, min_size, size)
-        per_cost = (1 - weight) / (dearest - cheapest) if dearest - cheapest > 1e-9 * dearest else 0.0
-        objective.offset[b] = dearest * per_cost if per_cost > 0 else 1 - weight
-        for i in range(n):
-            problem.costs[i] *= per_cost

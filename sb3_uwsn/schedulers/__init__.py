@@ -1,13 +1,15 @@
 """DP, GA and the other schedulers, each behind SB3's ``predict`` and the enumeration-free ``select``."""
 
+import inspect
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
 
-__all__ = ["SCHEDULERS", "Scheduler", "make_scheduler"]
+__all__ = ["SCHEDULERS", "Problem", "Scheduler", "make_scheduler"]
 
 SCHEDULERS = {
     "dp": "one_step.DP",
@@ -39,4 +41,13 @@ def make_scheduler(name: str, env: EnvLike, **options: Any) -> Scheduler:
         fix = f"did you mean {close[0]!r}?" if close else f"the names are {', '.join(SCHEDULERS)}"
         raise InputError(f"unknown scheduler {name!r}: {fix}")
     module, kind = SCHEDULERS[name.lower()].split(".")
-    return getattr(import_module(f"{__name__}.{module}"), kind)(env, **options)
+    return instantiate(getattr(import_module(f"{__name__}.{module}"), kind), env, **options)
+
+
+def instantiate(kind: type, /, *arguments: Any, **options: Any) -> Any:
+    """An instance of a class. Options that it does not take are the user's mistake; errors inside it are not."""
+    try:
+        inspect.signature(kind).bind(*arguments, **options)
+    except TypeError as error:
+        raise InputError(f"cannot make a {kind.__name__}: {error}") from None
+    return kind(*arguments, **options)

@@ -1,5 +1,7 @@
-"""What every scheduler offers: one rule behind ``predict``, ``select`` and ``compare``."""
+"""What every scheduler offers: one rule behind ``predict``, ``select``, ``compare`` and live use."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -8,12 +10,15 @@ import numpy as np
 from sb3_uwsn.envs.core import EnvCore
 from sb3_uwsn.envs.observation import Observer
 from sb3_uwsn.envs.scale import measure_scale
+from sb3_uwsn.envs.stored_problem import StoredProblem, out_of_reach
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.network.state import NetworkState
+from sb3_uwsn.planning.choices import checked_choices, places_of_nodes
+from sb3_uwsn.planning.problem import Problem
+from sb3_uwsn.scenario.groups import Reward
 from sb3_uwsn.scenario.presets import PRESETS, resolve
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.subsets import AVAILABLE
 
 EnvLike = Any
 """An environment of this package (single or vector, wrapped or not), an id, a Scenario or a scenario's YAML path."""
@@ -48,47 +53,79 @@ def _normalizes(env: EnvLike) -> bool:
 
 
 class Scheduler:
-    """The base of schedulers. A subclass implements :meth:`choose`, or :meth:`decide` if it needs the whole state.
+    """The base of schedulers. A subclass writes :meth:`choose`, which then serves ``predict``, ``select``, ``compare``
+    and live use.
 
-    Both return candidate places (batch, most members) in rising order, padded with ``NO_ITEM``. Where there are fewer
-    candidates than the least members, the first empty places fill the row.
+    If a subclass overrides :meth:`decide` or :meth:`select` instead, that is its rule in all of those.
 
     :param env: An environment of this package, an id, a Scenario or a scenario's YAML path.
-    :param observation: The kind of observation that the rule reads, if it may differ from the environment's.
+    :param observation: For a rule that feeds a model: the kind of observation that the model was trained on.
+    :param trained_reward: Likewise, the reward whose prices that observation showed.
     """
 
     trade_off: ClassVar[str | None] = None
     """The argument that sets the balance of accuracy and energy, if there is one."""
 
+    is_quick: ClassVar[bool] = False
+    """Whether it decides fast enough for a comparison to sweep its trade-off unasked."""
+
     max_batch: int | None = None
     """The most networks that it can decide for at once, if there is a limit."""
 
-    @property
-    def is_quick(self) -> bool:
-        """Whether it decides fast enough for a comparison to sweep its trade-off unasked."""
-        return type(self).__module__.removeprefix("sb3_uwsn.schedulers.") in ("one_step", "convex", "learned")
+    _rule_is_select: ClassVar[bool] = False
+    _rule_is_decide: ClassVar[bool] = False
 
-    def __init__(self, env: EnvLike, observation: str | None = None) -> None:
-        self.scenario, self._cores = scenario_of(env), find_cores(env)
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._rule_is_select = cls.select is not Scheduler.select
+        cls._rule_is_decide = cls.decide is not Scheduler.decide
+        if cls._rule_is_select and cls._rule_is_decide:
+            raise TypeError(f"{cls.__name__} overrides both decide and select, which makes two rules: write choose")
+        if cls._rule_is_select:
+            cls.max_batch = 1  # it cannot tell whose state it is given, so its memory serves one episode
+        if cls._rule_is_decide:
+            cls.decide = _with_check(cls.decide)  # type: ignore[method-assign]
+
+    def __init__(self, env: EnvLike, observation: str | None = None, trained_reward: Reward | None = None) -> None:
+        self.scenario = scenario_of(env)
+        self.sizes = self.scenario.sizes
+        self.observation = observation
+        self.trained_reward = trained_reward
+        self._cores = find_cores(env)
+        self._is_normalized = _normalizes(env)
         self.observer = self._env_observer = Observer(self.scenario, measure_scale(self.scenario))
-        if observation not in (None, self.scenario.observation):
-            self.observer = Observer(self.scenario.replace(observation=observation), self.observer.scale)
-        self.sizes, self._is_normalized = self.scenario.sizes, _normalizes(env)
+        seen = {
+            "observation": observation or self.scenario.observation,
+            "reward": trained_reward or self.scenario.reward,
+        }
+        if any(value != getattr(self.scenario, setting) for setting, value in seen.items()):
+            self.observer = Observer(self.scenario.model_copy(update=seen), self.observer.scale)
 
-    def choose(self, features: np.ndarray) -> np.ndarray:
-        """The rule, on a batch of the candidates' features."""
-        raise NotImplementedError(f"{type(self).__name__} decides from the network's state, not from features alone")
+    def choose(self, problem: Problem) -> np.ndarray:
+        """The rule: for each network of the batch, a row of the places to wake, in any order.
 
-    def decide(self, networks: Networks, features: np.ndarray | None = None) -> np.ndarray:
-        """The rule, on a batch of networks. ``features`` saves working them out again."""
-        return self.choose(self.observer.features(networks, features))
+        Pad a shorter row with -1. An empty place wakes nobody.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no rule: write its method choose(problem)")
 
     def reset(self, seeds: np.ndarray) -> None:
         """Prepare for a batch of new episodes with these seeds. A scheduler that draws at random reseeds itself."""
 
+    def decide(self, networks: Networks, features: np.ndarray | None = None) -> np.ndarray:
+        """The places (batch, most members) to wake in a batch of networks, in rising order and padded with -1.
+
+        :param networks: The batch.
+        :param features: The scenario's features of these networks, which saves a learner working them out again.
+        """
+        return self._solve(self.observer.pose(networks, features if self.observer is self._env_observer else None))
+
     def select(self, state: NetworkState) -> np.ndarray:
         """The indices of the nodes to wake. No action space is needed."""
-        places = self.decide(state.arrays)[0]
+        if self._rule_is_select:  # the subclass has called super().select
+            problem = self.observer.pose(state.arrays)
+            (places,) = checked_choices(self.choose(problem), problem, self.sizes, self)
+        else:
+            (places,) = self.decide(state.arrays)
         return state.candidates[places[(places >= 0) & (places < len(state.candidates))]]
 
     def predict(
@@ -99,44 +136,60 @@ class Scheduler:
         deterministic: bool = True,
         action_masks: np.ndarray | None = None,
     ) -> tuple[np.ndarray, Any]:
-        """The action for one observation or a batch, as an SB3 model gives it. The action is always valid."""
+        """The action for one observation or a batch, as an SB3 model gives it.
+
+        Given the latest observation of the env that the scheduler was made with, the rule is put to that env's
+        networks. Given any other, it gets as much of the problem as the observation holds.
+        """
         if isinstance(observation, tuple) and any(isinstance(part, dict) for part in observation):
             raise InputError("predict() got the (observation, info) pair of reset(): pass the observation alone")
-        observations, shape = np.ascontiguousarray(observation, np.float32), self._env_observer.observation_space.shape
+        if self._is_normalized:
+            raise InputError(
+                "a scheduler reads physical values, and this one was made with an env that normalises observations: "
+                "make it and run it without VecNormalize or NormalizeObservation"
+            )
+        observations = np.ascontiguousarray(observation, np.float32)
+        actions = self._actions(observations)
+        return (actions if observations.ndim > 1 else actions.reshape(())), state
+
+    def _actions(self, observations: np.ndarray) -> np.ndarray:
+        latest = b"".join([core.observer.latest for core in self._cores])
+        if latest and observations.tobytes() == latest:
+            choices = [self.decide(core.simulator.networks) for core in self._cores]
+            places = np.concatenate(choices) if len(choices) > 1 else choices[0]
+        else:
+            features = self._checked_batch(observations)
+            if self._env_observer.as_paper or self._rule_is_decide:
+                raise out_of_reach("the network's state")
+            places = self._solve(StoredProblem(self._env_observer, features, self.observer is self._env_observer))
+        return self.observer.action_space.encode_rows(places)
+
+    def _solve(self, problem: Problem) -> np.ndarray:
+        if self._rule_is_select:
+            returned = places_of_nodes(self.select, problem, self.sizes, type(self).__name__)
+        else:
+            returned = self.choose(problem)
+        return checked_choices(returned, problem, self.sizes, self)
+
+    def _checked_batch(self, observations: np.ndarray) -> np.ndarray:
+        shape = self._env_observer.observation_space.shape
         if observations.shape[-1:] != shape or observations.ndim > 2:
             raise InputError(
                 f"expected observations of shape {shape}, got {observations.shape}: is the scenario alike?"
             )
         if not np.isfinite(observations).all():
             raise InputError("the observation holds NaN or infinity")
-        if self._is_normalized:
-            raise InputError(
-                "a scheduler reads physical values, and this one was made with an env that normalises observations: "
-                "make it and run it without VecNormalize or NormalizeObservation"
-            )
-        actions = self._actions(observations.reshape(-1, *shape))
-        return (actions if observations.ndim == 2 else actions.reshape(())), state
-
-    def n_available(self, features: np.ndarray) -> np.ndarray:
-        """(batch,) how many candidates the features list."""
-        return np.count_nonzero(self.observer.layout.split(features)[0][..., AVAILABLE], axis=1)
-
-    def _actions(self, observations: np.ndarray) -> np.ndarray:
-        if self.observer is not self._env_observer or self.observer.as_paper or type(self).choose is Scheduler.choose:
-            places = np.concatenate([self.decide(networks) for networks in self._networks_behind(observations)])
-        else:
-            places = self.choose(observations)
-        return self.observer.action_space.encode_rows(places)
-
-    def _networks_behind(self, observations: np.ndarray) -> list[Networks]:
-        """The environment's networks, for a rule that needs more than the observation holds."""
-        batches = [core.simulator.networks for core in self._cores]
-        if batches and np.array_equal(np.concatenate(list(map(self._env_observer.observe, batches))), observations):
-            return batches
-        raise InputError(
-            f"{type(self).__name__} needs more than this observation holds, so predict() works only on the latest "
-            "observation of the env that it was made with, in this process; else use select(state) or compare()"
-        )
+        return observations.reshape(-1, *shape)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_cores": []}
+
+
+def _with_check(decide: Callable[..., Any]) -> Callable[..., np.ndarray]:
+    """A subclass's own ``decide``, with its result checked and put in order as that of ``choose`` is."""
+
+    @wraps(decide)
+    def checked(self: Scheduler, networks: Networks, features: np.ndarray | None = None) -> np.ndarray:
+        return checked_choices(decide(self, networks, features), self.observer.pose(networks), self.sizes, self)
+
+    return checked

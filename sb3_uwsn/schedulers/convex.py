@@ -7,9 +7,10 @@ import numpy as np
 from sb3_uwsn.jit import borrow, inner, kernel
 from sb3_uwsn.physics import symmetric
 from sb3_uwsn.physics.symmetric import ZERO, Symmetric
-from sb3_uwsn.planning.objective import Objective, improve_by_swaps
+from sb3_uwsn.planning.choices import lowest_places
+from sb3_uwsn.planning.objective import Objective, improve_by_swaps, packed_row
+from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.schedulers.one_step import Greedy
-from sb3_uwsn.schedulers.simple import lowest_places
 
 TOLERANCE = 1e-5
 """The relaxation is solved once no exchange of weight has a slope above this."""
@@ -20,9 +21,7 @@ MAX_EXCHANGES = 2000
 @inner
 def _matrix(matrices: np.ndarray, i: int, n: int) -> Symmetric:
     """Row ``i`` of packed matrices, and zero past the first ``n``."""
-    if i >= n:
-        return ZERO
-    return matrices[i, 0], matrices[i, 1], matrices[i, 2], matrices[i, 3], matrices[i, 4], matrices[i, 5]
+    return packed_row(matrices, i) if i < n else ZERO
 
 
 @inner
@@ -86,10 +85,10 @@ class Convex(Greedy):
     :param price: As for :class:`~sb3_uwsn.schedulers.one_step.Greedy`.
     """
 
-    def choose(self, features: np.ndarray) -> np.ndarray:
-        objective = self.objective(features)
-        weights = relax(objective, *self.sizes)
-        available = np.arange(weights.shape[1]) < objective.n_available[:, None]
-        chosen = lowest_places(-weights, available, weights.sum(1).round().clip(*self.sizes), self.sizes[1])
-        improve_by_swaps(objective, chosen, self.sizes[0])
+    def choose(self, problem: Problem) -> np.ndarray:
+        least, most = self.sizes
+        objective = self.objective(problem)
+        weights = relax(objective, least, most)
+        chosen = lowest_places(-weights, problem.available, weights.sum(1).round().clip(least, most), most)
+        improve_by_swaps(objective, chosen, least)
         return chosen

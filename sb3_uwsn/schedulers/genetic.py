@@ -8,7 +8,10 @@ import numpy as np
 from deap import algorithms, base, tools
 
 from sb3_uwsn.jit import inner, kernel
-from sb3_uwsn.planning.objective import PAPER_WEIGHT, Objective, first_places, losses
+from sb3_uwsn.planning.choices import first_places
+from sb3_uwsn.planning.objective import Objective, losses
+from sb3_uwsn.planning.paper import PAPER_WEIGHT
+from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
 from sb3_uwsn.schedulers.one_step import checked, counted
 from sb3_uwsn.subsets import NO_ITEM
@@ -82,11 +85,13 @@ def _breed(parents: np.ndarray, n_places: int, n_genes: int, draws: np.ndarray) 
 class _Search(base.Toolbox):
     """One decision's (mu + lambda) search, as the toolbox of DEAP's loop. No subset is scored twice."""
 
-    def __init__(self, problem: Objective, sizes: tuple[int, int], population: int, seed: int) -> None:
+    def __init__(self, objective: Objective, sizes: tuple[int, int], population: int, seed: int) -> None:
         super().__init__()
         self.register("map", operator.call)  # one call scores a whole generation
-        self.problem, self.population, self.generator = problem, population, np.random.default_rng(seed)
-        self.n_places = int(problem.n_available[0])
+        self.objective = objective
+        self.population = population
+        self.generator = np.random.default_rng(seed)
+        self.n_places = int(objective.n_available[0])
         self.width = min(sizes[1], self.n_places)
         self.n_genes = self.n_places + self.width - sizes[0]
         self.parents: list[_Individual] = []
@@ -108,7 +113,7 @@ class _Search(base.Toolbox):
 
     def evaluate(self, individuals: list[_Individual]) -> list[list[float]]:
         """The fitness values of a whole generation."""
-        return losses(self.problem, self.places(individuals)[None]).T.tolist()
+        return losses(self.objective, self.places(individuals)[None]).T.tolist()
 
     def update(self, children: list[_Individual]) -> None:
         """The best of parents and children survive."""
@@ -123,7 +128,7 @@ class _Search(base.Toolbox):
 class Genetic(Scheduler):
     """A genetic search for the optimum of the paper's eq. (2), scaled as for DP. It enumerates nothing.
 
-    Each decision has a generator of its own, seeded by ``seed`` and the observation. So it depends on no other
+    Each decision has a generator of its own, seeded by ``seed`` and the problem. So it depends on no other
     decision, batch or thread.
 
     :param weight: The paper's lambda: the weight of information against energy.
@@ -144,7 +149,8 @@ class Genetic(Scheduler):
     ) -> None:
         super().__init__(env)
         size = math.sqrt(self.scenario.n_candidates * self.sizes[1])
-        self.weight, self.seed = checked("weight", weight, 1), counted("seed", seed, least=0)
+        self.weight = checked("weight", weight, 1)
+        self.seed = counted("seed", seed, least=0)
         self.population = counted("population", math.ceil(1.4 * size) if population is None else population)
         self.generations = counted("generations", math.ceil(1.6 * size) if generations is None else generations)
         self.n_decisions = self.n_scored = 0
@@ -154,12 +160,13 @@ class Genetic(Scheduler):
         """How many different subsets a decision has scored, on average."""
         return self.n_scored / max(self.n_decisions, 1)
 
-    def choose(self, features: np.ndarray) -> np.ndarray:
-        objective = self.observer.paper_objective(features, self.weight)
+    def choose(self, problem: Problem) -> np.ndarray:
+        objective = self.observer.paper_objective(problem, self.weight)
         chosen = first_places(objective.n_available, *self.sizes)
         for b in np.flatnonzero(objective.n_available > self.sizes[0]):
-            problem = Objective(*objective[:2], *(field[b : b + 1] for field in objective[2:]))
-            search = _Search(problem, self.sizes, self.population, self.seed << 32 | zlib.crc32(features[b].tobytes()))
+            # The order of the costs marks a problem. Unlike the costs themselves, it survives a stored observation.
+            mark = zlib.crc32(problem.costs[b].astype(np.float32).argsort(kind="stable").tobytes())
+            search = _Search(objective.of_network(b), self.sizes, self.population, self.seed << 32 | mark)
             algorithms.eaGenerateUpdate(search, self.generations, verbose=False)
             chosen[b, : search.width] = search.places(search.parents[:1])
             self.n_scored += len(search.scored)

@@ -1,10 +1,10 @@
 """Opening saved models and RL Zoo's run folders. Only other algorithms' models need pickle."""
 
 import json
-import logging
 import pickle
 import zipfile
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,11 @@ from stable_baselines3.common.utils import ConstantSchedule
 
 from sb3_uwsn.d3qn_per.storage import DESCRIPTION_FILE, load_policy, read_description
 from sb3_uwsn.errors import InputError
-
-logger = logging.getLogger(__name__)
+from sb3_uwsn.scenario.yaml_files import read_yaml
 
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
+_WRAPPERS = ("env_wrapper", "vec_env_wrapper", "frame_stack")
+"""The zoo's settings that change what a model sees or does, and that cannot be applied here."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,19 @@ class Normalization:
 
 
 def open_model(path: Path, trust: bool = False) -> tuple[Any, Normalization | None]:
-    """The policy in a model file or a run folder, and the normalisation that its run folder records."""
+    """The policy in a model file or a run folder, and the normalisation that its run folder records.
+
+    The policy's ``metadata`` holds the scenario that it was trained in, if the file or its run folder says.
+    """
     file = _model_file(path)
+    zoo_runs = {folder: _zoo_config(folder) for folder in _zoo_folders(file.parent)}
     try:
         with zipfile.ZipFile(file) as archive:
             names = archive.namelist()
             data: Any = json.loads(archive.read("data")) if "data" in names else None
-        if DESCRIPTION_FILE in names:
-            needs_pickle = data is not None and "custom_part" in read_description(file)
+        description = read_description(file) if DESCRIPTION_FILE in names else {}
+        if description:
+            needs_pickle = data is not None and "custom_part" in description
         else:  # one of ours that has lost its description is damaged
             needs_pickle = "per_alpha" not in data and not data["policy_class"]["__module__"].startswith("sb3_uwsn")
     except InputError:
@@ -50,8 +56,9 @@ def open_model(path: Path, trust: bool = False) -> tuple[Any, Normalization | No
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError):
         raise InputError(f"{file} is damaged, or is not a model saved by Stable-Baselines3") from None
     # What the file says of itself only chooses the loader. The one that unpickles always asks for trust.
-    policy = _unpickle_policy(file, data, trust) if needs_pickle else load_policy(file)
-    normalization = _normalization(file.parent)
+    policy: Any = _unpickle_policy(file, data, trust) if needs_pickle else load_policy(file)
+    policy.metadata = description.get("metadata") or _zoo_metadata(zoo_runs)
+    normalization = _normalization(zoo_runs)
     if normalization and normalization.mean.shape != policy.observation_space.shape:
         raise InputError(f"the VecNormalize statistics in {file.parent} are not those of {file.name}")
     return policy, normalization
@@ -71,6 +78,35 @@ def _model_file(path: Path) -> Path:
 def _zoo_folders(run: Path) -> list[Path]:
     """The zoo keeps a run's settings in a folder that is named after the environment."""
     return sorted(config.parent for config in run.glob("*-v[0-9]*/config.yml"))
+
+
+def _zoo_config(folder: Path) -> dict[str, Any]:
+    """A zoo run's hyperparameters, as text. A run that was trained through a wrapper is refused."""
+    file = folder / "config.yml"
+    try:
+        listed = yaml.load(file.read_bytes(), yaml.BaseLoader)  # which builds nothing but text, lists and dicts
+        config = dict(listed[0] if isinstance(listed, list) else listed)  # the zoo writes an OrderedDict
+    except (yaml.YAMLError, RecursionError, LookupError, TypeError, ValueError):
+        raise InputError(f"{file} is damaged") from None
+    if wrappers := [name for name in _WRAPPERS if _is_on(config, name)]:
+        raise InputError(
+            f"{folder.parent} was trained with {wrappers[0]}, which cannot be applied here, so the model would not act "
+            "as it was trained to. Run it with `sb3-uwsn enjoy`, or pass an object whose predict() does the same"
+        )
+    return config
+
+
+def _is_on(config: dict[str, Any], name: str) -> bool:
+    value = config.get(name)
+    return bool(value) and not (isinstance(value, str) and value.lower() in ("null", "false"))
+
+
+def _zoo_metadata(zoo_runs: Iterable[Path]) -> dict[str, Any] | None:
+    """The scenario that a zoo run keeps beside its model, for algorithms whose files do not hold it."""
+    for folder in zoo_runs:
+        if (file := folder / "scenario.yaml").is_file():
+            return {"env_id": folder.name, "scenario": read_yaml(file)}
+    return None
 
 
 def _unpickle_policy(file: Path, data: dict[str, Any], trust: bool) -> Any:
@@ -117,16 +153,12 @@ class _InertReader(pickle.Unpickler):
         return _Inert
 
 
-def _normalization(run: Path) -> Normalization | None:
-    for folder in _zoo_folders(run):
+def _normalization(zoo_runs: dict[Path, dict[str, Any]]) -> Normalization | None:
+    for folder, config in zoo_runs.items():
+        if not _is_on(config, "normalize"):
+            continue
         file = folder / "vecnormalize.pkl"
         try:
-            listed = yaml.load((folder / "config.yml").read_bytes(), yaml.BaseLoader)
-            config = dict(listed[0] if isinstance(listed, list) else listed)  # the zoo writes an OrderedDict
-            if wrappers := sorted({"env_wrapper", "vec_env_wrapper"} & set(config)):
-                logger.warning("%s was trained with an %s, which is not applied here", run, wrappers[0])
-            if str(config.get("normalize", "false")).lower() == "false":
-                continue
             with file.open("rb") as opened:
                 settings = _InertReader(opened).load().state
             if settings["norm_obs"]:
@@ -134,7 +166,7 @@ def _normalization(run: Path) -> Normalization | None:
                 deviation = np.sqrt(moments["var"].floats() + settings["epsilon"])
                 return Normalization(moments["mean"].floats(), deviation, float(settings["clip_obs"]))
         except FileNotFoundError:
-            raise InputError(f"{run} was trained with VecNormalize, but {file} is missing") from None
-        except (pickle.UnpicklingError, yaml.YAMLError, EOFError, LookupError, AttributeError, TypeError, ValueError):
-            raise InputError(f"config.yml or vecnormalize.pkl in {folder} is damaged") from None
+            raise InputError(f"{folder.parent} was trained with VecNormalize, but {file} is missing") from None
+        except (pickle.UnpicklingError, EOFError, LookupError, AttributeError, TypeError, ValueError):
+            raise InputError(f"{file} is damaged") from None
     return None

@@ -2,15 +2,25 @@
 
 import numpy as np
 
-from sb3_uwsn.envs import features as columns
 from sb3_uwsn.envs.observation import Observer
-from sb3_uwsn.envs.task import scarcity
+from sb3_uwsn.envs.task import scarce_energy
 from sb3_uwsn.errors import InputError, ScenarioError
-from sb3_uwsn.planning.objective import PAPER_WEIGHT, Objective, best_subsets, good_subsets
+from sb3_uwsn.jit import kernel
+from sb3_uwsn.planning.objective import Objective, best_subsets, good_subsets
+from sb3_uwsn.planning.paper import PAPER_WEIGHT
+from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
 from sb3_uwsn.subsets import MAX_ACTIONS
 
 MAX_DP_SUBSETS = 10_000_000
+
+MAX_BIAS_SHARE = 1 - 1e-6
+"""A bearing with no noise would teach without end."""
+
+BATTERY_EXPONENT = 5.5
+DISTRUST = {"plain": 1.0, "calibrating": 0.05}
+BONUS_SHARE = 0.3
+"""The rules' defaults, as ``benchmarks/tune_rules.py`` prints them."""
 
 
 def checked(name: str, value: float, most: float = np.inf) -> float:
@@ -39,6 +49,7 @@ class DP(Scheduler):
     """
 
     trade_off = "weight"
+    is_quick = True
 
     def __init__(self, env: EnvLike, weight: float = PAPER_WEIGHT) -> None:
         super().__init__(env)
@@ -49,12 +60,13 @@ class DP(Scheduler):
                 "use ga, greedy or convex"
             )
 
-    def choose(self, features: np.ndarray) -> np.ndarray:
-        return best_subsets(self.observer.paper_objective(features, self.weight), *self.sizes)
+    def choose(self, problem: Problem) -> np.ndarray:
+        return best_subsets(self.observer.paper_objective(problem, self.weight), *self.sizes)
 
     def _actions(self, observations: np.ndarray) -> np.ndarray:
-        if self.observer.as_paper and self.weight == PAPER_WEIGHT:  # that observation is this objective
-            return observations[:, :-1].argmax(1)
+        own_rule = type(self).choose is DP.choose and not (self._rule_is_decide or self._rule_is_select)
+        if self.observer.as_paper and self.weight == PAPER_WEIGHT and own_rule:  # that observation is this objective
+            return self._checked_batch(observations)[:, : self.observer.n_subsets].argmax(1)
         return super()._actions(observations)
 
 
@@ -67,54 +79,74 @@ class Greedy(Scheduler):
     """
 
     trade_off = "price"
+    is_quick = True
 
-    def __init__(self, env: EnvLike, price: float | None = None, observation: str | None = None) -> None:
-        super().__init__(env, observation)
+    def __init__(self, env: EnvLike, price: float | None = None) -> None:
+        super().__init__(env)
         default = self.observer.scale.greedy_price * self.scenario.reward.energy_weight
         self.price = checked("price", default if price is None else price)
 
-    def objective(self, features: np.ndarray) -> Objective:
+    def objective(self, problem: Problem) -> Objective:
         """What is minimised."""
-        return self.observer.spread_objective(features, self.price)
+        return self.observer.spread_objective(problem, self.price)
 
-    def choose(self, features: np.ndarray) -> np.ndarray:
-        return minimise(self.objective(features), self.observer)
+    def choose(self, problem: Problem) -> np.ndarray:
+        return minimise(self.objective(problem), self.observer)
 
 
 class BatteryRule(Greedy):
     """Greedy, with each node's energy dearer by ``exp(exponent * deficit)``, as in the lifetime reward.
 
-    :param price: As for :class:`Greedy`, for a node with the mean battery.
+    :param price: As for :class:`Greedy`, for a node with the mean battery. The default is a tuned multiple of greedy's.
     :param exponent: Per share of the capacity by which the node's battery is below the mean.
     """
 
-    def __init__(self, env: EnvLike, price: float | None = None, exponent: float = 5.5) -> None:
+    def __init__(self, env: EnvLike, price: float | None = None, exponent: float = BATTERY_EXPONENT) -> None:
         super().__init__(env, price)
         self.exponent = checked("exponent", exponent, 20)
 
-    def objective(self, features: np.ndarray) -> Objective:
-        objective, layout = super().objective(features), self.observer.layout
-        items, context = layout.split(features.astype(float))
-        mean = 1 - context[:, columns.MEAN_USED, None]
-        own_charge, head_charge = mean - items[..., columns.DEFICIT], mean - context[:, columns.HEAD_DEFICIT, None]
-        head = self.price * items[..., layout.n_features + columns.HEAD_ENERGY]
-        costs = (objective.costs - head) * scarcity(mean, own_charge, self.exponent)
-        return objective._replace(costs=costs + head * scarcity(mean, head_charge, self.exponent))
+    def objective(self, problem: Problem) -> Objective:
+        costs = _scarce_costs(*problem.details, self.scenario.battery.capacity, self.exponent)
+        return super().objective(problem)._replace(costs=costs * (self.price / self.observer.scale.energy))
+
+
+@kernel
+def _scarce_costs(steps: np.ndarray, candidates: np.ndarray, capacity: float, exponent: float) -> np.ndarray:
+    """Each place's energy (batch, places) in J, weighed by the scarcity of its payers' batteries."""
+    costs = np.empty(candidates.shape)
+    for b in range(len(steps)):
+        for place in range(candidates.shape[1]):
+            row = candidates[b, place]
+            costs[b, place] = scarce_energy(steps[b], row.own_cost, row.battery, row.head_cost, capacity, exponent)
+    return costs
 
 
 class HealthRule(Greedy):
-    """Greedy, with the information of suspect nodes discounted by their health to a power.
+    """Greedy, with suspect nodes' information discounted, and a bonus for what a report teaches about a node's bias.
+
+    A node's information is multiplied by ``health ** distrust``. With a bias variance ``b`` and a bearing variance
+    ``r``, a report is expected to teach ``log(1 + b / r) / 2`` nats: the reward's calibration term, before the event.
 
     :param price: As for :class:`Greedy`.
     :param distrust: That power. The default is tuned for the scenario's tracker.
+    :param bonus: What a nat is worth, as a share of DP's mean spread. By default it is a tuned share of the reward's
+        ``calibration_weight``. The plain tracker learns no biases, so it has no effect there.
     """
 
-    def __init__(self, env: EnvLike, price: float | None = None, distrust: float | None = None) -> None:
-        super().__init__(env, price, observation="health")
-        default = {"plain": 1.0, "calibrating": 0.05}[self.scenario.tracker]
-        self.distrust = checked("distrust", default if distrust is None else distrust)
+    def __init__(
+        self, env: EnvLike, price: float | None = None, distrust: float | None = None, bonus: float | None = None
+    ) -> None:
+        super().__init__(env, price)
+        self.distrust = checked("distrust", DISTRUST[self.scenario.tracker] if distrust is None else distrust)
+        self.bonus = checked("bonus", BONUS_SHARE * self.scenario.reward.calibration_weight if bonus is None else bonus)
 
-    def objective(self, features: np.ndarray) -> Objective:
-        objective = super().objective(features)
-        health = 1 - self.observer.layout.split(features)[0][..., columns.SUSPICION, None]
-        return objective._replace(information=objective.information * health**self.distrust)
+    def objective(self, problem: Problem) -> Objective:
+        objective = super().objective(problem)
+        information = objective.information * (problem.health**self.distrust)[..., None]
+        costs = objective.costs - self.bonus * _expected_nats(problem.bias_shares) if self.bonus else objective.costs
+        return objective._replace(information=information, costs=costs)
+
+
+def _expected_nats(bias_shares: np.ndarray) -> np.ndarray:
+    """``log(1 + b / r) / 2``, from ``b / (b + r)``."""
+    return -np.log1p(-np.minimum(bias_shares, MAX_BIAS_SHARE)) / 2

@@ -16,7 +16,8 @@ from sb3_uwsn.physics import symmetric
 from sb3_uwsn.physics.acoustics import transmission_loss
 from sb3_uwsn.physics.motion import X, Y, Z
 from sb3_uwsn.physics.symmetric import ZERO
-from sb3_uwsn.planning.objective import Objective, good_subsets, losses
+from sb3_uwsn.planning.objective import Objective, good_subsets, losses, packed_row
+from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
 from sb3_uwsn.schedulers.one_step import checked, counted
 from sb3_uwsn.subsets import NO_ITEM
@@ -42,8 +43,7 @@ def _absorb(net: Networks, informations: np.ndarray, subset: np.ndarray, slopes:
     dimensions, covariance, prior, added = net.model.dimensions, net.covariance, position_covariance(net), ZERO
     for i in range(len(subset)):
         if subset[i] != NO_ITEM:
-            m = informations[subset[i]]
-            added = symmetric.add(added, (m[0], m[1], m[2], m[3], m[4], m[5]))
+            added = symmetric.add(added, packed_row(informations, subset[i]))
     known = symmetric.inverse(prior, dimensions)
     posterior = symmetric.inverse(symmetric.add(known, added), dimensions)
     removed = symmetric.add(prior, symmetric.scale(posterior, -1.0))
@@ -171,14 +171,15 @@ class Rollout(Scheduler):
         self.depth, self.shortlist = counted("depth", depth, 0, MAX_DEPTH), counted("shortlist", shortlist)
         self._task = build_task(scenario.replace(reward={"energy_weight": self.energy_weight}), scale)
 
-    def decide(self, networks: Networks, features: np.ndarray | None = None) -> np.ndarray:
+    def choose(self, problem: Problem) -> np.ndarray:
+        networks = problem.networks
         entries = self.scenario.n_candidates * (self.sizes[1] ** 2 + 7 * (self.depth + 1))
         entries += sum(field[0].nbytes for field in networks[1:]) // 8
         n_rows = max(ENTRIES_PER_PART // entries, 1)
         firsts = range(0, len(networks.status), n_rows)
-        return np.concatenate([self._decide_part(networks.rows(slice(first, first + n_rows))) for first in firsts])
+        return np.concatenate([self._choose_part(networks.rows(slice(first, first + n_rows))) for first in firsts])
 
-    def _decide_part(self, networks: Networks) -> np.ndarray:
+    def _choose_part(self, networks: Networks) -> np.ndarray:
         rows, n_candidates = np.arange(len(networks.status)), self.scenario.n_candidates
         steps_left = self.scenario.n_steps - networks.status["step"]  # a live track may outlast the scenario's pass
         n_steps = np.where(steps_left > 0, np.minimum(steps_left, self.depth + 1), self.depth + 1)
@@ -192,9 +193,7 @@ class Rollout(Scheduler):
 
         costs = np.where(options == NO_ITEM, 0, forecast.costs[0][rows[:, None, None], options]).sum(2)
         spreads = _spreads_ahead(networks, future, forecast, n_steps, options)
-        best = options[rows, (spreads / self.observer.scale.spread + costs).argmin(1)]
-        best = np.sort(np.where(best == NO_ITEM, n_candidates, best))
-        return np.where(best == n_candidates, NO_ITEM, best)
+        return options[rows, (spreads / self.observer.scale.spread + costs).argmin(1)]
 
     def _forecast(self, future: Networks, n_steps: int) -> _Forecast:
         """Run the base policy on networks that may be changed."""

@@ -22,7 +22,7 @@ def started(n_copies=1, seed=0, n_threads=1, **settings):
 
 def dp(simulator):
     observer = simulator.observer
-    return best_subsets(observer.paper_objective(observer.features(simulator.networks)), *observer.sizes)
+    return best_subsets(observer.paper_objective(observer.pose(simulator.networks)), *observer.sizes)
 
 
 def places(*chosen):

@@ -27,9 +27,15 @@ def under_way(scenario, n_copies, n_steps=5, seed=0):
     simulator.seed(seed + np.arange(n_copies))
     features = simulator.reset()
     for _ in range(n_steps):
-        objective = simulator.observer.spread_objective(features, 0.1)
+        objective = simulator.observer.spread_objective(simulator.observer.pose(simulator.networks), 0.1)
         features = simulator.step(good_subsets(objective, *scenario.sizes)).features
     return simulator, features
+
+
+def posed(scenario, n_copies, n_steps=5):
+    """The problem of such a simulator."""
+    simulator = under_way(scenario, n_copies, n_steps)[0]
+    return simulator.observer.pose(simulator.networks)
 
 
 def run(scheduler, n_copies):

@@ -6,7 +6,7 @@ from sb3_uwsn import make_scheduler
 from sb3_uwsn.planning.objective import losses
 from sb3_uwsn.schedulers.convex import relax
 
-from .problems import LARGE, SCENARIOS, under_way
+from .problems import LARGE, SCENARIOS, posed, under_way
 
 
 def relaxed_loss(weights, state, scale, price):
@@ -21,8 +21,10 @@ def relaxed_loss(weights, state, scale, price):
 @pytest.mark.parametrize("case", [*SCENARIOS, "large"])
 def test_the_relaxation_matches_scipy(case, price):
     scenario = SCENARIOS.get(case, LARGE)
-    (simulator, features), (least, most) = under_way(scenario, 2 if case == "large" else 8), scenario.sizes
-    for b, weights in enumerate(relax(simulator.observer.spread_objective(features, price), least, most)):
+    simulator = under_way(scenario, 2 if case == "large" else 8)[0]
+    problem = simulator.observer.pose(simulator.networks)
+    least, most = scenario.sizes
+    for b, weights in enumerate(relax(simulator.observer.spread_objective(problem, price), least, most)):
         state = simulator.state(b)
         n, arguments = len(state.candidates), (state, simulator.observer.scale, price)
         assert not weights[n:].any() and -1e-12 <= weights.min() <= weights.max() <= 1 + 1e-12
@@ -38,9 +40,9 @@ def test_the_relaxation_matches_scipy(case, price):
 @pytest.mark.parametrize("case", SCENARIOS)
 def test_rounding_and_swaps_all_but_reach_the_exact_optimum(case):
     scenario = SCENARIOS[case]
-    features, greedy = under_way(scenario, 300)[1], make_scheduler("greedy", scenario)
+    problem, greedy = posed(scenario, 300), make_scheduler("greedy", scenario)
     found, exact = (
-        losses(greedy.objective(features), scheduler.choose(features)[:, None])
+        losses(greedy.objective(problem), scheduler.choose(problem)[:, None])
         for scheduler in (make_scheduler("convex", scenario), greedy)
     )
     assert np.isclose(found, exact).mean() > 0.97

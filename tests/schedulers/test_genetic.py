@@ -8,7 +8,7 @@ import pytest
 from sb3_uwsn import make_scheduler
 from sb3_uwsn.planning.objective import good_subsets, losses
 
-from .problems import DEFAULT, LARGE, SCENARIOS, under_way
+from .problems import DEFAULT, LARGE, SCENARIOS, posed, under_way
 
 HASTY = {"population": 3, "generations": 2}
 """A search so short that its result shows its random numbers."""
@@ -31,24 +31,22 @@ def test_the_ga_scores_under_half_of_the_subsets_and_counts_them(monkeypatch):
 
     monkeypatch.setattr("sb3_uwsn.schedulers.genetic.losses", counting)
     ga, features = make_scheduler("ga", DEFAULT), under_way(DEFAULT, 50)[1]
-    ga.choose(features[:1])
+    ga.predict(features[:1])
     assert ga.subsets_per_decision == len(scored) == len(set(scored))
-    ga.choose(features[1:])
+    ga.predict(features[1:])
     assert ga.subsets_per_decision == len(scored) / 50 < 60
 
 
 def test_at_8_of_100_the_ga_is_as_good_as_a_search_by_swaps():
-    ga, features = make_scheduler("ga", LARGE), under_way(LARGE, 10)[1]
-    objective = ga.observer.paper_objective(features)
-    ours, swaps = (
-        losses(objective, chosen[:, None]) for chosen in (ga.choose(features), good_subsets(objective, 8, 8))
-    )
+    ga, problem = make_scheduler("ga", LARGE), posed(LARGE, 10)
+    objective = ga.observer.paper_objective(problem)
+    ours, swaps = (losses(objective, chosen[:, None]) for chosen in (ga.choose(problem), good_subsets(objective, 8, 8)))
     assert ours.mean() <= swaps.mean() + 0.005
 
 
 def test_the_global_random_states_are_left_alone():
     before = random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]
-    make_scheduler("ga", DEFAULT).choose(under_way(DEFAULT, 5)[1])
+    make_scheduler("ga", DEFAULT).choose(posed(DEFAULT, 5))
     assert before == (random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2])
 
 
@@ -64,6 +62,6 @@ def test_seeded_gas_equal_their_solo_runs_when_interleaved_or_in_threads():
 
 def test_the_ga_works_in_a_spawned_process():
     ga, features = make_scheduler("ga", DEFAULT, **HASTY), under_way(DEFAULT, 10)[1]
-    expected = ga.choose(features)
+    expected = ga.predict(features)[0]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        assert np.array_equal(pool.submit(ga.choose, features).result(), expected)
+        assert np.array_equal(pool.submit(ga.predict, features).result()[0], expected)

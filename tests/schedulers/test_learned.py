@@ -85,5 +85,5 @@ def test_pretrain_writes_a_policy_and_keeps_an_earlier_one(tmp_path):
     assert CliRunner().invoke(app, arguments).exit_code == 0
     written = (tmp_path / "mine.zip").read_bytes()
     assert load_policy(tmp_path / "mine.zip").action_space == gym.make("UWSNFaulty-v0").action_space
-    assert isinstance(CliRunner().invoke(app, arguments).exception, FileExistsError)
+    assert "exists" in str(CliRunner().invoke(app, arguments).exception)
     assert (tmp_path / "mine.zip").read_bytes() == written

@@ -19,9 +19,9 @@ def test_looking_ahead_earns_more_than_greedy(case):
 @pytest.mark.parametrize("case", SCENARIOS)
 def test_the_last_step_of_a_pass_is_chosen_for_its_own_reward(case):
     scenario, scale = SCENARIOS[case], measure_scale(SCENARIOS[case])
-    simulator, features = under_way(scenario, 100, n_steps=29)
+    simulator = under_way(scenario, 100, n_steps=29)[0]
     ahead = make_scheduler("rollout", scenario, shortlist=100, base_price=scale.price / scale.greedy_price)
-    exact = make_scheduler("greedy", scenario, price=scale.price).choose(features)
+    exact = make_scheduler("greedy", scenario, price=scale.price).decide(simulator.networks)
     assert (ahead.decide(simulator.networks) == exact).all(1).mean() >= 0.97
 
 
