@@ -20,7 +20,7 @@ ALGORITHMS = {
     "maskable_ppo": "sb3_contrib:MaskablePPO",
 }
 
-_SET_BY_THE_RUN = {"env", "seed", "verbose", "device", "tensorboard_log", "_init_setup_model"}
+_SET_BY_THE_RUN = {"self", "env", "seed", "verbose", "device", "tensorboard_log", "_init_setup_model"}
 _EXPONENT_FORM = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d{1,2}")
 
 
@@ -45,11 +45,36 @@ def with_numbers(value: Any) -> Any:
     return value
 
 
+def linear_start(name: str, schedule: str) -> float:
+    """The first value of a schedule that falls linearly to zero, which the zoo writes as ``lin_1e-3``."""
+    try:
+        return float(schedule.partition("_")[2])
+    except ValueError:
+        raise InputError(f"{name}: expected a number, or a schedule such as lin_1e-3; got {schedule!r:.60}") from None
+
+
+def hyperparameter_names(algorithm: type) -> set[str]:
+    """What an algorithm's constructor takes. One with ``**kwargs`` also takes what its base class does."""
+    names = set()
+    for constructor in (vars(base)["__init__"] for base in algorithm.__mro__[:-1] if "__init__" in vars(base)):
+        parameters = inspect.signature(constructor).parameters.values()
+        names |= {each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+            break
+    return names - _SET_BY_THE_RUN
+
+
 def check_names(algorithm: type, names: Iterable[str]) -> None:
     """Refuse a hyperparameter that the algorithm does not take."""
-    known = sorted(set(inspect.signature(algorithm).parameters) - _SET_BY_THE_RUN)
+    known = sorted(hyperparameter_names(algorithm))
     for name in names:
         if name not in known:
-            close = get_close_matches(name, known, n=1)
+            close = get_close_matches(str(name), known, n=1)
             fix = f"did you mean {close[0]!r}?" if close else f"it takes {', '.join(known)}"
             raise InputError(f"{algorithm.__name__} has no hyperparameter {name!r}: {fix}")
+
+
+def check_policy(algorithm: Any, policy: Any) -> None:
+    """Refuse the name of a policy that the algorithm does not have."""
+    if not isinstance(policy, type) and str(policy) not in algorithm.policy_aliases:
+        raise InputError(f"{algorithm.__name__} has no policy {policy!r}: it has {', '.join(algorithm.policy_aliases)}")

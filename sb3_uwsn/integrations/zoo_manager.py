@@ -1,98 +1,90 @@
 """RL Zoo's experiment manager, with this package's configs, scenarios and batched environment."""
 
 import copy
-from dataclasses import dataclass, field
+import itertools
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
-from optuna import Trial, TrialPruned
-from rl_zoo3 import ALGOS
-from rl_zoo3.callbacks import TrialEvalCallback
+from rl_zoo3 import ALGOS, get_latest_run_id
 from rl_zoo3.exp_manager import ExperimentManager
-from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
-from sb3_contrib.common.maskable.utils import is_masking_supported
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from sb3_uwsn import ENV_IDS
-from sb3_uwsn.d3qn_per.hyperparameters import env_attribute
 from sb3_uwsn.envs.batched import BatchedVecEnv
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.integrations.zoo_entries import CONFIGS, check_names, shipped_entry, with_numbers
-from sb3_uwsn.scenario.presets import resolve
+from sb3_uwsn.integrations.zoo_entries import (
+    CONFIGS,
+    check_names,
+    check_policy,
+    linear_start,
+    shipped_entry,
+    with_numbers,
+)
+from sb3_uwsn.integrations.zoo_envs import (
+    MAKE_ARGUMENTS,
+    SCENARIO_FILE,
+    FairEvalCallback,
+    ScenarioFlags,
+)
+from sb3_uwsn.integrations.zoo_resume import resume
+from sb3_uwsn.integrations.zoo_search import search_for
+from sb3_uwsn.integrations.zoo_trust import check_entry, untrusted
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.schedulers.adapters import import_object
+from sb3_uwsn.scenario.yaml_files import read_yaml
 
-MASKED_ALGORITHMS = ("d3qn_per", "maskable_ppo")
-SCENARIO_FILE = "scenario.yaml"
-EVALUATION_SEED = 2**33
-"""Above SB3's training seeds and below those of ``compare``, so a model is chosen on episodes of neither."""
 MAX_EVALUATION_COPIES = 128
 
-_MAKE_ARGUMENTS = ("max_episode_steps", "disable_env_checker")
-_NOT_SETTINGS = ("reward_fn", "render_mode", "n_threads", *_MAKE_ARGUMENTS)
-
-
-@dataclass(frozen=True)
-class ScenarioFlags:
-    """What ``--scenario`` and ``--set`` ask for."""
-
-    file: Path | None = None
-    changes: dict[str, Any] = field(default_factory=dict)
-
-    def apply(self, env_id: str, env_kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The environment's arguments, with all its settings gathered into one ``scenario``."""
-        if env_id not in ENV_IDS:
-            if self.file or self.changes:
-                raise InputError(f"--scenario and --set are for {', '.join(ENV_IDS)}; give {env_id} --env-kwargs")
-            return env_kwargs
-        settings = dict(env_kwargs)
-        others = {name: settings.pop(name) for name in _NOT_SETTINGS if name in settings}
-        if isinstance(others.get("reward_fn"), str):
-            others["reward_fn"] = import_object(others["reward_fn"])
-        base = settings.pop("scenario", None)
-        scenario = resolve(env_id, self.file or base, **settings).replace(**self.changes)
-        return {"scenario": scenario.given(), **others}
-
-
-class FairEvalCallback(MaskableEvalCallback):
-    """Evaluates with action masks where the model and the env have them, and our envs on fixed episodes."""
-
-    def _init_callback(self) -> None:
-        super()._init_callback()
-        takes_masks = isinstance(self.model, tuple(ALGOS[name] for name in MASKED_ALGORITHMS))
-        self.use_masking = takes_masks and is_masking_supported(self.eval_env)
-
-    def _on_step(self) -> bool:
-        if self.n_calls % self.eval_freq == 0 and isinstance(env_attribute(self.eval_env, "scenario"), Scenario):
-            self.eval_env.seed(EVALUATION_SEED)
-        return super()._on_step() if self.use_masking else EvalCallback._on_step(self)
-
-
-class FairTrialEvalCallback(TrialEvalCallback, FairEvalCallback):
-    """The same for Optuna's trials."""
+_SCHEDULED = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
 
 
 class Manager(ExperimentManager):
-    """It takes the arguments of the zoo's manager, and the scenario's flags."""
+    """It takes the arguments of the zoo's manager, and two more.
 
-    def __init__(self, *args: Any, flags: ScenarioFlags, **kwargs: Any) -> None:
+    :param flags: The scenario's flags.
+    :param trust: Whether files may run pickled code, and a YAML config any Python.
+    """
+
+    def __init__(self, *args: Any, flags: ScenarioFlags, trust: bool, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.flags, self.env_id = flags, self.env_name.gym_id
-        if kwargs["config"] is None and (shipped_entry(self.algo, self.env_id) or not Path(self.config).is_file()):
+        self.flags = flags
+        self.trust = trust
+        self.env_id = self.env_name.gym_id
+        self._is_users_config = kwargs["config"] is not None
+        self._has_unique_name = bool(kwargs["uuid_str"])
+        if not self._is_users_config and (shipped_entry(self.algo, self.env_id) or not Path(self.config).is_file()):
             self.config = str(CONFIGS / f"{self.algo}.yml")
+        if not trust:
+            self._refuse_pickles()
+
+    def _refuse_pickles(self) -> None:
+        """The zoo opens what it finds beside the model. With no model it looks in the working folder."""
+        beside = Path(self.trained_agent).parent
+        pickles = [beside / self.env_name / "vecnormalize.pkl"]
+        if self.continue_training:
+            pickles.append(beside / "replay_buffer.pkl")
+            if self.algo != "d3qn_per":
+                pickles.append(Path(self.trained_agent))
+        for file in pickles:
+            if file.exists():
+                raise untrusted(f"opening {file} runs pickled code")
 
     def read_hyperparameters(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        self._check_config()
         if self.trial_id == 0 and self.storage and self.study_name:  # the zoo takes trial 0 for no trial
             trial = self.load_trial(self.storage, self.study_name, 0)
             self.custom_hyperparams = trial | (self.custom_hyperparams or {})
-        try:
-            hyperparams, saved = map(with_numbers, super().read_hyperparameters())
-        except yaml.YAMLError as error:
-            raise InputError(f"{self.config} is not valid YAML: {' '.join(str(error).split())}") from None
+        hyperparams, saved = map(with_numbers, super().read_hyperparameters())
         if missing := {"policy", "n_timesteps"} - set(hyperparams):
             raise InputError(f"{self.config}: the entry for {self.env_id} needs {' and '.join(sorted(missing))}")
+        if "." not in str(hyperparams["policy"]):
+            check_policy(ALGOS[self.algo], hyperparams["policy"])
+        for name in _SCHEDULED:
+            if isinstance(hyperparams.get(name), str):
+                linear_start(name, hyperparams[name])
 
         env_kwargs = hyperparams.pop("env_kwargs", self.env_kwargs)
         earlier = Path(self.trained_agent).parent / self.env_name / SCENARIO_FILE
@@ -103,21 +95,69 @@ class Manager(ExperimentManager):
             self.eval_env_kwargs = ScenarioFlags().apply(self.env_id, self.env_kwargs | self._eval_env_kwargs_args)
         return hyperparams, saved
 
+    def _check_config(self) -> None:
+        """Look at a YAML config before the zoo does. A Python config is code that the user has asked to run."""
+        if not self.config.endswith((".yml", ".yaml")):
+            return
+        entries = read_yaml(self.config) if self._is_users_config else yaml.safe_load(Path(self.config).read_bytes())
+        key = self.env_id if self.env_id in entries else "atari" if self._is_atari else "default"
+        if not isinstance(entries.get(key), dict):
+            raise InputError(f"{self.config} has no hyperparameters for {self.env_id}: give some with --conf-file")
+        if self._is_users_config and not self.trust:
+            check_entry(entries[key], self.config)
+
+    def load_trial(
+        self, storage: str, study_name: str, trial_id: int | None = None, convert: bool = True
+    ) -> dict[str, Any]:
+        try:
+            sampled = super().load_trial(storage, study_name, trial_id, convert=False)
+        except LookupError:
+            raise InputError(f"{storage} has no trial {trial_id} in a study named {study_name!r}") from None
+        hyperparams = search_for(self.algo, self.env_id).convert(sampled) if convert else sampled
+        if not self.trust:
+            check_entry(hyperparams, storage)
+        return hyperparams
+
     def create_log_folder(self) -> None:
+        """Take the next number that is free. Making a folder succeeds for only one of the runs that try at once."""
+        Path(self.log_path).mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(get_latest_run_id(self.log_path, self.env_name) + 1):
+            folder = Path(self.save_path) if self._has_unique_name else Path(self.log_path, f"{self.env_name}_{number}")
+            with suppress(FileExistsError):
+                folder.mkdir(exist_ok=self._has_unique_name)
+                break
+        self.save_path = str(folder)
+        self.params_path = str(folder / self.env_name)
         super().create_log_folder()
         if self.env_id in ENV_IDS:
             Scenario(**self.env_kwargs["scenario"]).to_yaml(Path(self.params_path) / SCENARIO_FILE)
+
+    def create_callbacks(self) -> None:
+        n_configured = len(self.callbacks)
+        super().create_callbacks()
+        for index, stock in enumerate(self.callbacks[n_configured:], n_configured):
+            if isinstance(stock, EvalCallback):
+                self.callbacks[index] = FairEvalCallback(
+                    stock.eval_env,
+                    callback_on_new_best=stock.callback_on_new_best,
+                    best_model_save_path=self.save_path,
+                    n_eval_episodes=self.n_eval_episodes,
+                    log_path=self.save_path,
+                    eval_freq=self.eval_freq,
+                    deterministic=self.deterministic_eval,
+                )
 
     def _preprocess_action_noise(self, *args: Any) -> dict[str, Any]:
         hyperparams = super()._preprocess_action_noise(*args)  # the last step that removes the zoo's own keys
         check_names(ALGOS[self.algo], hyperparams)
         return hyperparams
 
-    def objective(self, trial: Trial) -> float:
-        try:
-            return super().objective(trial)
-        except ValueError as error:  # D3QNPER refuses some of the zoo's samples, which must not end the search
-            raise TrialPruned(str(error)) from error
+    def _load_pretrained_agent(self, hyperparams: dict[str, Any], env: VecEnv) -> BaseAlgorithm:
+        if self.trust:
+            return super()._load_pretrained_agent(hyperparams, env)
+        changes = {name: value for name, value in hyperparams.items() if name not in ("policy", "policy_kwargs")}
+        changes |= {name: getattr(self, name) for name in ("seed", "tensorboard_log", "verbose", "device")}
+        return resume(self.trained_agent, env, changes)
 
     def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> VecEnv:
         if not self._can_batch():
@@ -135,6 +175,6 @@ class Manager(ExperimentManager):
 
     def _can_batch(self) -> bool:
         """Wrappers of single environments, and subprocesses, need single environments."""
-        wrapped = self.env_wrapper or set(_MAKE_ARGUMENTS) & set(self.eval_env_kwargs)
+        wrapped = self.env_wrapper or set(MAKE_ARGUMENTS) & set(self.eval_env_kwargs)
         monitored_alike = set(self.monitor_kwargs) <= {"info_keywords"}
         return self.env_id in ENV_IDS and self.vec_env_class is DummyVecEnv and monitored_alike and not wrapped

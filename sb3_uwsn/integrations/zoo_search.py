@@ -11,19 +11,28 @@ from optuna import Trial
 from rl_zoo3 import hyperparams_opt as stock
 
 from sb3_uwsn import ENV_IDS
+from sb3_uwsn.errors import InputError
 
 Values = dict[str, Any]
 
 
 class Search(NamedTuple):
-    """An entry of the zoo's ``HYPERPARAMS_SAMPLER``, and the one of ``HYPERPARAMS_CONVERTER`` that goes with it."""
+    """How to draw a trial's hyperparameters, and how to get them back from what Optuna stored of the trial."""
 
     sample: Callable[..., Values]
     convert: Callable[[Values], Values]
 
 
-def searches(env_id: str) -> dict[str, Search]:
-    """The searches to add to the zoo's, or to put in their place, for an environment."""
+def search_for(algorithm: str, env_id: str) -> Search:
+    """This package's search for an algorithm on an environment, or else the zoo's."""
+    if own := _own_searches(env_id).get(algorithm):
+        return own
+    if algorithm not in stock.HYPERPARAMS_SAMPLER:
+        raise InputError(f"RL Zoo has no ranges to search for {algorithm}")
+    return Search(stock.HYPERPARAMS_SAMPLER[algorithm], stock.HYPERPARAMS_CONVERTER[algorithm])
+
+
+def _own_searches(env_id: str) -> dict[str, Search]:
     if env_id not in ENV_IDS:
         return {
             "d3qn_per": Search(_sample_general_d3qn, stock.convert_offpolicy_params),

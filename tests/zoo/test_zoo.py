@@ -18,6 +18,7 @@ from sb3_uwsn import D3QNPER, ENV_IDS, Scenario
 from sb3_uwsn.cli import app
 from sb3_uwsn.envs.batched import BatchedVecEnv
 from sb3_uwsn.envs.core import EnvCore
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.integrations.zoo_entries import ALGORITHMS, algorithm_class, check_names, shipped_entry, with_numbers
 from sb3_uwsn.integrations.zoo_manager import Manager
 
@@ -78,14 +79,14 @@ def models(monkeypatch):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_train_then_enjoy_in_the_same_scenario(algorithm, cores, caplog):
+def test_train_then_enjoy_in_the_same_scenario(algorithm, cores):
     run(f"train --algo {algorithm} {SPARSE} --eval-freq 60 --eval-episodes 3 {TINY[algorithm]}")
     folder = Path(f"logs/{algorithm}/UWSNTrack-v0_1")
     assert np.load(folder / "evaluations.npz")["results"].shape == (2, 3)
     assert load_results(str(folder))["l"].tolist() == [30] * 4
 
-    assert "2 Episodes" in run(f"enjoy --algo {algorithm} --load-best --no-render -n 60")
-    assert "pickled code" in caplog.text
+    trust = "" if algorithm == "d3qn_per" else "--trust"
+    assert "2 Episodes" in run(f"enjoy --algo {algorithm} --load-best --no-render -n 60 {trust}")
     assert [(core.simulator.n_copies, core.scenario.n_nodes) for core in cores] == [(3, 8), (2, 8), (1, 8)]
     assert all(core.n_steps for core in cores)
     assert any(core.n_invalid for core in cores) == (algorithm in ("dqn", "qrdqn"))
@@ -119,7 +120,7 @@ def test_resuming_keeps_the_weights_the_buffer_and_the_scenario(models):
     run(f"train --scenario site.yaml --eval-freq -1 --save-freq 60 --save-replay-buffer {TINY['d3qn_per']}")
     Path("site.yaml").unlink()
     checkpoint = RUN / "rl_model_120_steps.zip"
-    run(f"train -i {checkpoint} --eval-freq -1 {TINY['d3qn_per']}")
+    run(f"train -i {checkpoint} --trust --eval-freq -1 {TINY['d3qn_per']}")
 
     resumed, weights, n_stored = models[1]
     assert n_stored == 60 and resumed.env.get_attr("scenario")[0].n_nodes == 8
@@ -163,6 +164,28 @@ def test_a_sample_that_the_algorithm_refuses_does_not_end_the_search():
     assert [trial.state.name for trial in study.trials] == ["PRUNED", "COMPLETE"]
 
 
+@pytest.mark.parametrize("failure", ["raise ValueError('a bug')", "assert False, 'a bug'"])
+def test_a_bug_in_a_trial_is_neither_pruned_nor_taken_for_bad_input(failure):
+    Path("pay.py").write_text(f"def broken(state, outcome): {failure}")
+    with pytest.raises((ValueError, AssertionError), match="a bug") as caught:
+        run("train -n 30 --optimize --n-trials 2 --no-optim-plots --env-kwargs reward_fn:'pay.py:broken'")
+    assert not isinstance(caught.value, InputError)
+
+
+def test_a_search_whose_trials_are_all_refused_says_why():
+    with pytest.raises(InputError, match=r"every trial was refused: .*loss"):
+        run("train -n 30 --optimize --n-trials 2 --no-optim-plots -params loss:'cubic'")
+
+
+def test_runs_that_start_at_once_get_their_own_folders(monkeypatch):
+    """The second run starts and ends after the first has seen which numbers are taken."""
+    monkeypatch.setattr("rl_zoo3.exp_manager.get_latest_run_id", lambda *_: 0)
+    monkeypatch.setattr("sb3_uwsn.integrations.zoo_manager.get_latest_run_id", lambda *_: 0)
+    for seed in (1, 2):
+        run(f"train --seed {seed} -n 4 --eval-freq -1")
+    assert [D3QNPER.load(file).seed for file in sorted(Path("logs").rglob("*.zip"))] == [1, 2]
+
+
 def test_a_reward_by_import_path_reaches_training_evaluation_and_enjoy():
     Path("pay.py").write_text("def flat(state, outcome): return 2.0")
     run("train -n 60 --eval-freq 60 --eval-episodes 1 -params n_envs:1 --env-kwargs reward_fn:'pay.py:flat'")
@@ -197,7 +220,7 @@ def test_the_zoos_plots():
     run("zoo-plot train -a d3qn_per -e UWSNTrack-v0 -f logs -w 2 --save curves.svg")
     assert "UWSNTrack-v0_2" in Path("curves.svg").read_text()
     assert "D3QN_PER" in run("zoo-plot all -a d3qn_per -e UWSNTrack-v0 -f logs -o table --save all.svg")
-    run("zoo-plot from-file -i table --save figures/merged.svg")
+    run("zoo-plot from-file --trust -i table --save figures/merged.svg")
     assert "D3QN_PER" in Path("figures/merged.svg").read_text()
 
 
@@ -205,7 +228,7 @@ def test_the_zoos_plots():
 def test_enjoy_without_a_model_downloads_nothing(folder, monkeypatch):
     monkeypatch.setattr(socket, "socket", lambda *_, **__: pytest.fail("a socket was opened"))
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("a host was looked up"))
-    with pytest.raises(ValueError, match=folder):
+    with pytest.raises(InputError, match=folder):
         run(f"enjoy --algo dqn --env CartPole-v1 -f {folder}")
 
 
@@ -217,11 +240,17 @@ def test_enjoy_without_a_model_downloads_nothing(folder, monkeypatch):
         ("--env-kwargs tracker:plain", "needs quotes"),
         ("-i missing.zip", "valid path to a .zip"),
         ("--env UWSNTrak-v0", "UWSNTrack-v0"),
+        ("-params tau:plain", "needs quotes"),
+        ("-params learning_rate:'fast'", "lin_1e-3"),
+        ("-params policy:'MlpPolcy'", "MlpPolicy"),
+        ("--algo ppo --env FrozenLake8x8-v1 -conf gone.yml", "cannot read gone.yml"),
+        ("--algo maskable_ppo --env CartPole-v1", "no hyperparameters for CartPole-v1"),
+        ("--storage study.log --study-name none --trial-id 3", "no trial 3"),
         ("--algo dqn --env CartPole-v1 --set n_nodes=8", "--env-kwargs"),
     ],
 )
 def test_bad_flags_are_named(flags, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         run(f"train -n 1 --eval-freq -1 {flags}")
 
 
