@@ -16,12 +16,15 @@ def sweep(
     ] = None,
     jobs: Jobs = None,
     cluster: Cluster = None,
+    trust: Annotated[
+        bool, typer.Option("--trust", help="Let model files run pickled code, and algorithms come from any package.")
+    ] = False,
 ) -> None:
     """Run scenarios x schedulers or algorithms x seeds. A rerun does only the cells that are missing or changed."""
     from sb3_uwsn.sweeps import run_sweep
 
     out = out or Path("results", file.stem)
-    results = run_sweep(file, out, jobs, cluster, progress_bar=True)
-    typer.echo(f"{results}\n\nThe tables are in {out}.")
+    results = run_sweep(file, out, jobs, cluster, progress_bar=True, trust=trust)
+    typer.echo(f"{results}\n\nThe tables and the figure are in {out}.")
     if results.failures:
         raise typer.Exit(1)

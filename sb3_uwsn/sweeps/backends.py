@@ -24,7 +24,9 @@ class Bench:
 
     def __init__(self, files: dict[str, bytes], parent: str | None = None) -> None:
         self._temporary = TemporaryDirectory(prefix="sb3_uwsn-", dir=parent)
-        self.folder, self._processes, self.closed = Path(self._temporary.name), Processes(), False
+        self._processes = Processes()
+        self.folder = Path(self._temporary.name).resolve()
+        self.closed = False
         for name, content in files.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_bytes(content)
@@ -45,7 +47,8 @@ class Bench:
 
 def run_locally(cells: Sequence[Cell], files: dict[str, bytes], n_jobs: int) -> Outcomes:
     """Run ``n_jobs`` cells at a time, each in a process of its own."""
-    bench, threads = Bench(files), ThreadPoolExecutor(n_jobs)
+    bench = Bench(files)
+    threads = ThreadPoolExecutor(n_jobs)
     try:
         waiting = {threads.submit(bench.run, cell): cell for cell in cells}
         for future in as_completed(waiting):

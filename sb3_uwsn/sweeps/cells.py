@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from sb3_uwsn.sweeps.axes import Variant
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -15,12 +17,29 @@ class Cell:
     :param settings: Everything that decides the result, as JSON values. An input file appears under a name that
         depends on its content.
     :param inputs: For each such name, the user's path.
+    :param modules: The top-level names of the user's modules that the cell may import.
+    :param trust: Whether a model file may run pickled code.
     """
 
-    scenario_name: str
-    name: str
+    scenario: Variant
+    entry: Variant
     settings: dict[str, Any]
     inputs: dict[str, str]
+    modules: frozenset[str]
+    trust: bool
+
+    @property
+    def scenario_name(self) -> str:
+        return self.scenario.name
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def point(self) -> dict[str, Any]:
+        """The cell's value on each axis."""
+        return self.scenario.point | self.entry.point
 
     @property
     def seed(self) -> int:
@@ -66,6 +85,8 @@ def with_paths(value: Any, paths: dict[str, str]) -> Any:
     """Settings or a message, with the name of each input file replaced by a path."""
     if isinstance(value, dict):
         return {key: with_paths(item, paths) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_paths(item, paths) for item in value]
     if isinstance(value, str) and paths:
         names = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
         return re.sub(names, lambda match: paths[match[0]], value)

@@ -20,7 +20,8 @@ class BenchPlugin(WorkerPlugin):
         self.files = files
 
     def setup(self, worker: Worker) -> None:
-        self.bench, self.files = Bench(self.files, worker.local_directory), {}
+        self.bench = Bench(self.files, worker.local_directory)
+        self.files = {}  # they are on disk now
 
     def teardown(self, worker: Worker) -> None:
         self.bench.close()

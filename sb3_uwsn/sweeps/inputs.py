@@ -1,36 +1,53 @@
 """The user's files that travel with cells: layouts, tracks, models and Python files."""
 
-import ast
-import hashlib
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.schedulers import SCHEDULERS
+from sb3_uwsn.schedulers.import_paths import IMPORT_PATH, import_object
+from sb3_uwsn.sweeps.fingerprint import digest
+from sb3_uwsn.sweeps.user_code import Sources, fresh_imports, read
 
-_TARGET = re.compile(r"(?P<source>.*?)(?P<attribute>:[A-Za-z_][\w.]*)?(?P<options>:\w+=.*)?", re.DOTALL)
-_BESIDE_A_MODEL = ("*-v[0-9]*/config.yml", "*-v[0-9]*/vecnormalize.pkl")  # in a run folder of the zoo
+MODULE_MARK = "@"
+"""In the cells, ``input-<digest>/rules.py`` names a file, and ``input-<digest>@pkg.rules`` a module."""
+
+_GROUP = re.compile(r"input-[0-9a-f]{20}")
+_WITH_OPTIONS = re.compile(r"(?P<target>.*?)(?P<options>:\w+=.*)?", re.DOTALL)
+_BESIDE_A_MODEL = ("config.yml", "scenario.yaml", "vecnormalize.pkl")  # in a run folder of the zoo
+
+
+def group_of(name: str) -> str:
+    """The folder that holds an input file, together with the files that it needs."""
+    return re.split(f"[/{MODULE_MARK}]", name)[0]
 
 
 class Inputs:
     """Reads each file once, and names it after its content. So an edit changes the cells that use the file.
 
     :param folder: What relative paths start from.
+    :param trust: Whether a model file may run pickled code.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, trust: bool) -> None:
         self.folder = folder
+        self.trust = trust
         self.contents: dict[str, bytes] = {}
         """The content of each file, by its name in the cells."""
-        self.paths: dict[str, str] = {}
-        """The user's path for each name that a cell may hold."""
-        self._digests: dict[tuple[Path, ...], str] = {}
+        self._paths: dict[str, dict[str, str]] = {}  # for each group, the user's path for each name
+        self._modules: dict[str, set[str]] = {}  # for each group
+        self._groups: dict[tuple[Any, ...], str] = {}
+        self._code: dict[tuple[str, bool], tuple[str, Any]] = {}
 
     def scenario(self, scenario: Scenario) -> dict[str, Any]:
-        """All of a scenario's settings."""
+        """All of a scenario's settings. This is the place for each setting that names a file or the user's code.
+
+        The import path of a class would go through :meth:`code`, as a layout goes through :meth:`_add`.
+        """
         settings = scenario.model_dump(mode="json")
         for source in (settings["layout"], settings["tracks"]):
             if isinstance(source, dict):
@@ -38,61 +55,104 @@ class Inputs:
                 source["path"] = self._add(path, path.parent, [path])
         return settings
 
-    def reference(self, text: str) -> str:
-        """A scheduler or a reward. Names, and modules that are installed, stay as they are."""
-        source, attribute, options = _TARGET.fullmatch(text).groups("")  # type: ignore[union-attr]
-        path = self.locate(source)
-        if attribute:
-            path = path if path.suffix == ".py" else self.locate(f"{source}.py")
-            if not path.is_file() and not source.endswith(".py"):
-                return text
-            return self._add(path, path.parent, _with_imports(path)) + attribute + options
-        path = path if path.exists() else Path(f"{path}.zip") if Path(f"{path}.zip").is_file() else path
-        if source.lower() in SCHEDULERS or (source.isidentifier() and not path.exists()):
+    def scheduler(self, text: str) -> str:
+        """A scheduler with its options. A name stays as it is."""
+        target, options = _WITH_OPTIONS.fullmatch(text).groups("")  # type: ignore[union-attr]
+        path = self.locate(target)
+        if IMPORT_PATH.fullmatch(target) and not os.path.exists(path):
+            name, _ = self.code(target)
+            return name + options
+        if not os.path.exists(path) and os.path.isfile(f"{path}.zip"):
+            path = Path(f"{path}.zip")
+        if target.lower() in SCHEDULERS or (target.isidentifier() and not os.path.exists(path)):
             return text
-        run = path if path.is_dir() else path.parent
-        models = set(run.glob("*.zip")) - set(run.glob("rl_model_*_steps.zip")) if path.is_dir() else {path}
-        beside = [file for pattern in _BESIDE_A_MODEL for file in run.glob(pattern)]
-        return self._add(path, run, [*models, *beside]) + options
+        return self._model(path) + options
 
-    def used_by(self, settings: dict[str, Any]) -> dict[str, str]:
-        """The part of :attr:`paths` that some settings need."""
-        text = str(settings)
-        return {name: path for name, path in self.paths.items() if name.partition("/")[0] in text}
+    def code(self, path: str, load: Callable[[str], Any] | None = None) -> tuple[str, Any]:
+        """Take in what ``module:name`` or ``file.py:name`` names, with all of the user's code that it imports.
+
+        What a sweep file may not name is refused here, by its original file: a copy would pass for the user's own.
+
+        :param load: Finds the object or refuses it, for a caller that needs the object. By default it is only checked.
+        :return: The import path for the cells, and what ``load`` gave.
+        """
+        key = (path, load is None)
+        if key not in self._code:
+            self._code[key] = self._take_code(path, load or _check)
+        return self._code[key]
+
+    def used_by(self, settings: dict[str, Any]) -> tuple[dict[str, str], frozenset[str]]:
+        """The user's path for each name in some settings, and the user's modules that go with those."""
+        groups = sorted(set(_GROUP.findall(str(settings))))
+        paths = {name: path for group in groups for name, path in self._paths.get(group, {}).items()}
+        return paths, frozenset(module for group in groups for module in self._modules.get(group, ()))
 
     def locate(self, path: str) -> Path:
         """The place of a path that the sweep names."""
-        return self.folder / Path(path).expanduser()
+        return self.folder / os.path.expanduser(path)
+
+    def _model(self, path: Path) -> str:
+        """A model file, or a run's folder."""
+        from sb3_uwsn.schedulers.model_files import open_model  # PyTorch is slow to import
+
+        run = path if path.is_dir() else path.parent
+        models = set(run.glob("*.zip")) - set(run.glob("rl_model_*_steps.zip")) if path.is_dir() else {path}
+        beside = [file for name in _BESIDE_A_MODEL for file in run.glob(f"*-v[0-9]*/{name}")]
+        name = self._add(path, run, [*models, *beside])
+        if not self.trust:
+            open_model(path)  # refuses, before any cell runs, what only pickle can open
+        return name
+
+    def _take_code(self, path: str, load: Callable[[str], Any]) -> tuple[str, Any]:
+        if not (match := IMPORT_PATH.fullmatch(path)):
+            raise InputError(f"expected an import path such as my_module:name or my_file.py:name, got {path!r}")
+        source, attribute = match.group("module", "attribute")
+        file = Path(os.path.normpath(self.locate(source))) if source.endswith(".py") else None
+        root = self.folder if file is None or file.is_relative_to(self.folder) else file.parent
+        folders = [file.parent, root] if file else [root]
+        sources = Sources(folders)
+        if file:
+            sources.add_file(file)
+        else:
+            sources.add_module(source)
+            sources.modules |= sources.installed.keys() & {source.partition(".")[0]}  # it may have been reinstalled
+        with fresh_imports(folders, sources.modules):
+            found = load(f"{file or source}:{attribute}")
+
+        # What lies elsewhere does not travel, but an edit to it changes the cells all the same.
+        travelling = {each for each in sources.files if each.is_relative_to(root)}
+        elsewhere = [digest({each.name: read(each)}) for each in sources.files - travelling]
+        group = self._group(root, travelling, repr(sorted([*elsewhere, *sources.installed.values()])))
+        name = f"{group}/{file.relative_to(root).as_posix()}" if file else f"{group}{MODULE_MARK}{source}"
+        self._paths[group][name] = str(file or source)
+        self._modules[group] = self._modules.get(group, set()) | sources.modules
+        return f"{name}:{attribute}", found
 
     def _add(self, path: Path, root: Path, files: Iterable[Path]) -> str:
         """Take in some files under ``root``, and return the name of ``path`` among them."""
-        group = tuple(sorted(files))
-        if group not in self._digests:
-            contents = {file.relative_to(root).as_posix(): _read(file) for file in group}
-            digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
-            self._digests[group] = digest = "input-" + hashlib.sha256(repr(digests).encode()).hexdigest()[:20]
-            self.contents |= {f"{digest}/{name}": content for name, content in contents.items()}
-        name = (self._digests[group] / path.relative_to(root)).as_posix()
-        self.paths[name] = str(path.resolve())
+        group = self._group(root, files)
+        name = (group / path.relative_to(root)).as_posix()
+        self._paths[group][name] = str(path.resolve())
         return name
 
+    def _group(self, root: Path, files: Iterable[Path], depends_on: str = "") -> str:
+        """Take in some files under ``root``, and return the name of their folder in the cells."""
+        files = sorted(files)
+        key = (root, depends_on, *files)
+        if key not in self._groups:
+            contents = {file.relative_to(root).as_posix(): read(file) for file in files}
+            group = self._groups[key] = "input-" + digest(contents | {"": depends_on.encode()})
+            self.contents |= {f"{group}/{name}": content for name, content in contents.items()}
+            self._paths.setdefault(group, {})
+        return self._groups[key]
 
-def _read(file: Path) -> bytes:
+
+def _check(path: str) -> None:
+    """A refusal ends the sweep. Code that fails by itself is left to its cells: it may need a cluster's packages."""
     try:
-        return file.read_bytes()
-    except OSError as error:
-        raise ScenarioError(f"cannot read {file}: {error.strerror}") from None
-
-
-def _with_imports(file: Path) -> list[Path]:
-    """A Python file, and the files beside it that it imports, directly or not."""
-    files = [file]
-    for each in files:
-        try:
-            nodes = list(ast.walk(ast.parse(_read(each), str(each))))
-        except SyntaxError as error:
-            raise ScenarioError(f"{each} is not valid Python: {error}") from None
-        names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-        names |= {node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module}
-        files += [path for name in names if (path := file.with_name(f"{name}.py")).is_file() and path not in files]
-    return files
+        import_object(path)
+    except InputError as error:
+        if not isinstance(error.__context__, ImportError):
+            raise
+    except (Exception, SystemExit):
+        pass

@@ -8,13 +8,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation import Results, export
+from sb3_uwsn.evaluation.figures import encode
 from sb3_uwsn.evaluation.statistics import METRICS, percent
+from sb3_uwsn.files import atomic_write
 from sb3_uwsn.sweeps.cells import Cell
+from sb3_uwsn.sweeps.figure import draw
 from sb3_uwsn.sweeps.store import Store
+from sb3_uwsn.sweeps.tables import METHOD, latex, plain_text
 
 _INDEX = ["scenario", "name", "seed"]
 
@@ -22,11 +27,13 @@ _INDEX = ["scenario", "name", "seed"]
 def mean_interval(values: Sequence[float] | np.ndarray) -> tuple[float, float, float]:
     """The mean of independent values and Student's 95% interval, which one value does not have."""
     series = pd.Series(values)
-    mean, reach = series.mean(), _reach(series.std(), series.count())
+    mean = series.mean()
+    reach = _reach(series.std(), series.count())
     return mean, mean - reach, mean + reach
 
 
 def _reach(deviation: Any, n: Any) -> Any:
+    """Half of Student's 95% interval: t(0.975, n - 1) s / sqrt(n)."""
     return stdtrit(n - 1, 0.975) * deviation / np.sqrt(n)
 
 
@@ -44,11 +51,23 @@ class SweepResults:
     """How many of the finished cells an earlier run had stored."""
 
     @cached_property
+    def axes(self) -> list[str]:
+        """The columns of :attr:`cells` and :attr:`summary` that hold the values of the sweep's axes."""
+        points = [cell.scenario.point for cell in self._rows.values()] + [cell.point for cell in self._rows.values()]
+        return list(dict.fromkeys(axis for point in points for axis in point))
+
+    @cached_property
+    def _rows(self) -> dict[tuple[str, str], Cell]:
+        """One of the cells behind each row of the summary."""
+        return {(cell.scenario_name, cell.name): cell for cell, _ in self.finished}
+
+    @cached_property
     def cells(self) -> pd.DataFrame:
-        """A row for each scenario, name and seed: the metrics, the training's CPU ``seconds``, and the ``model``."""
+        """A row for each scenario, name and seed: axes, metrics, the training's CPU ``seconds``, and the ``model``."""
         rows = []
         for cell, record in self.finished:
             row = {"scenario": cell.scenario_name, "name": cell.name, "seed": cell.seed}
+            row |= {axis: cell.point.get(axis) for axis in self.axes}
             row |= {metric: np.nan if value is None else value for metric, value in record["metrics"].items()}
             if cell.trains:
                 row |= {"seconds": record["training"]["seconds"], "model": str(self.store.path(cell, ".zip"))}
@@ -70,53 +89,66 @@ class SweepResults:
         return self._summary(reference)
 
     def _summary(self, reference: str) -> pd.DataFrame:
-        keys, metrics = self.cells.index, self.cells.filter(METRICS)
+        keys = self.cells.index
+        metrics = self.cells.filter(METRICS)
         base = metrics.reindex([(scenario, reference, seed) for scenario, _, seed in keys])
         changes = pd.DataFrame(percent(metrics.to_numpy(), base.to_numpy()), keys, metrics.columns + "_percent")
-        groups = pd.concat([metrics, changes], axis=1).groupby(_INDEX[:2], sort=False)
-        mean, reach = groups.mean(), _reach(groups.std(), groups.count())
-        low, high = mean - reach, mean + reach
+        groups = pd.concat([metrics, changes], axis=1).groupby(["scenario", "name"], sort=False)
+        mean = groups.mean()
+        reach = _reach(groups.std(), groups.count())
+        low = mean - reach
+        high = mean + reach
         never_negative = metrics.columns.difference(["return"])
         low[never_negative] = low[never_negative].clip(lower=0)
-        table = {"n_seeds": groups.size(), "reference": reference}
+        table = {axis: [self._rows[row].point.get(axis) for row in mean.index] for axis in self.axes}
+        table |= {"n_seeds": groups.size(), "reference": reference}
         for column in mean:
             table |= {column: mean[column], f"{column}_low": low[column], f"{column}_high": high[column]}
-        return pd.DataFrame(table)
+        return pd.DataFrame(table, mean.index)
 
     @cached_property
     def curves(self) -> pd.DataFrame:
         """The learning curves: the ``step`` at which a training episode ended, and its ``return``."""
+        curves = [(cell, record["training"]["curve"]) for cell, record in self.finished if cell.trains]
         rows = [
-            (cell.scenario_name, cell.name, cell.seed, step, value)
-            for cell, record in self.finished
-            if cell.trains
-            for step, value in zip(*map(record["training"]["curve"].get, ("step", "return")), strict=True)
+            (cell.scenario_name, cell.name, cell.seed, *(cell.point.get(axis) for axis in self.axes), step, value)
+            for cell, curve in curves
+            for step, value in zip(curve["step"], curve["return"], strict=True)
         ]
-        return pd.DataFrame(rows, columns=[*_INDEX, "step", "return"]).set_index(_INDEX)
+        return pd.DataFrame(rows, columns=[*_INDEX, *self.axes, "step", "return"]).set_index(_INDEX)
 
     def results(self, scenario: str, name: str, seed: int) -> Results:
         """One cell's evaluation, episode by episode and step by step, as ``compare`` gave it."""
         return Results.load(Path(self.cells["record"][scenario, name, seed]).with_suffix(".npz"))
 
+    def figure(self) -> Figure:
+        """The main metrics with their intervals, against each axis, or else by scenario."""
+        return draw(self._shown, self._rows, self.axes)
+
+    def to_latex(self) -> str:
+        """The main metrics with their intervals as a table for ``booktabs``, with a column for each axis."""
+        return latex(self._shown, self._rows, self.axes, self.reference)
+
+    @cached_property
+    def _shown(self) -> pd.DataFrame:
+        """The summary with each scenario's rows together, also if some seeds failed."""
+        return self.summary.loc[self.summary.index.unique("scenario")]
+
     def write(self, out: Path) -> None:
-        """Write ``summary.csv``, ``cells.csv`` and ``curves.csv``."""
+        """Write ``cells.csv``, ``curves.csv``, and the summary as ``.csv``, ``.tex``, ``.pdf`` and ``.png``."""
         for name, table in (("summary", self.summary), ("cells", self.cells), ("curves", self.curves)):
             export.write_csv(table, out / f"{name}.csv")
+        export.write_text(self.to_latex(), out / "summary.tex")
+        figure = self.figure()
+        for kind in ("pdf", "png"):
+            with atomic_write(out / f"summary.{kind}") as file:
+                file.write(encode(figure, kind))
 
     def __repr__(self) -> str:
-        parts = [self._table(str(scenario), table) for scenario, table in self.summary.groupby("scenario", sort=False)]
+        scenarios = self.summary.groupby("scenario", sort=False)
+        parts = [plain_text(str(scenario), table, self.reference) for scenario, table in scenarios]
         if parts:
-            parts.append("Means over seeds, with 95% intervals. Changes are paired by seed.")
+            parts.append(METHOD)
         if len({str(record["versions"]) for _, record in self.finished}) > 1:
-            parts.append("These cells ran under different versions of Python or of a package: see their records.")
+            parts.append("These cells ran under different builds of Python or of a package: see their records.")
         return "\n\n".join([*parts, *(f"Failed: {cell}: {cause}" for cell, cause in self.failures.items())])
-
-    def _table(self, scenario: str, table: pd.DataFrame) -> str:
-        table = table.droplevel("scenario")
-        life = ["life", "life_percent"] if "life" in table and table["life"].nunique() > 1 else []
-        titles, rows = export.grid(table, [*life, "rmse", "rmse_percent", "energy", "energy_percent"], self.reference)
-        lines = [["Seeds", *titles]]
-        for name, cells in rows.items():
-            texts = (f"{cell.value} ({cell.interval})" if cell.interval else cell.value for cell in cells)
-            lines.append([table.loc[name, "n_seeds"], *texts])
-        return pd.DataFrame(lines[1:], list(rows), pd.Index(lines[0], name=scenario)).to_string()

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,23 +10,26 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 
 from sb3_uwsn.errors import InputError, ScenarioError
 from sb3_uwsn.evaluation.comparison import MAX_EPISODES, MAX_SEED
-from sb3_uwsn.integrations.zoo_entries import ALGORITHMS
+from sb3_uwsn.evaluation.statistics import METRICS
 from sb3_uwsn.scenario.base import Settings
 from sb3_uwsn.scenario.groups import Number
 from sb3_uwsn.scenario.presets import DEFAULT_ID
+from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.yaml_files import read_yaml
+from sb3_uwsn.sweeps.axes import Axes, Keys, Variant, expand, hyperparameter_axes, n_variants, scenario_axes, within
 
 FORMAT_VERSION = 1
 MAX_CELLS = 100_000
 
 _NAME = re.compile(r"\w[^\x00-\x1f]{0,99}")  # so that no spreadsheet takes a name for a formula
+_FIXED_COLUMNS = {"scenario", "name", "seed", "n_seeds", "reference", "seconds", "model", "record", "step", *METRICS}
 
 
 class AlgorithmEntry(Settings):
     """A learner, trained anew in each cell."""
 
     algorithm: str
-    """One of ``ALGORITHMS``. By default the entry's name."""
+    """The name or the import path of an SB3 algorithm. By default the entry's name."""
     config: str | None = None
     """The environment id whose entry in the zoo's config gives the defaults. By default the scenario's."""
     hyperparameters: dict[str, JsonValue] = Field(default_factory=dict)
@@ -35,12 +39,11 @@ class AlgorithmEntry(Settings):
     reward_fn: str | None = None
     """A reward of your own to train on, as ``module:name``."""
 
-    @field_validator("algorithm")
-    @classmethod
-    def _known(cls, algorithm: str) -> str:
-        if algorithm.lower() not in ALGORITHMS:
-            raise InputError(f"unknown algorithm {algorithm!r}: the algorithms are {', '.join(ALGORITHMS)}")
-        return algorithm.lower()
+    @property
+    def axes(self) -> Axes:
+        """The lists of values among the hyperparameters and the changes to the scenario."""
+        hyperparameters = within("hyperparameters", hyperparameter_axes(self.hyperparameters))
+        return hyperparameters | within("train_on", scenario_axes(self.train_on))
 
 
 class Sweep(Settings):
@@ -70,10 +73,38 @@ class Sweep(Settings):
         except ScenarioError as error:
             raise ScenarioError(f"{path}: {error}") from None
 
+    @cached_property
+    def scenario_variants(self) -> list[tuple[Variant, dict[str, Any]]]:
+        """The scenarios, each once for every combination of the values on its axes."""
+
+        def column(keys: Keys) -> str:
+            return "scenario_file" if keys == ("scenario",) else ".".join(keys)
+
+        return [
+            variant
+            for name, settings in self.scenarios.items()
+            for variant in expand(name, settings, scenario_axes(settings), column)
+        ]
+
+    @cached_property
+    def algorithm_variants(self) -> list[tuple[Variant, AlgorithmEntry]]:
+        """The algorithms, likewise."""
+        taken = _FIXED_COLUMNS.union(*(variant.point for variant, _ in self.scenario_variants))
+
+        def column(keys: Keys) -> str:
+            short = ".".join(keys).removeprefix("hyperparameters.")
+            return ".".join(keys) if short in taken else short  # a scenario and PPO both have n_steps
+
+        return [
+            (variant, AlgorithmEntry(**values))
+            for name, entry in self.algorithms.items()
+            for variant, values in expand(name, dict(entry), entry.axes, column)
+        ]
+
     @property
     def names(self) -> list[str]:
         """The schedulers, and then the algorithms."""
-        return [*self.schedulers, *self.algorithms]
+        return [*self.schedulers, *(variant.name for variant, _ in self.algorithm_variants)]
 
     @property
     def reference_name(self) -> str:
@@ -97,12 +128,16 @@ class Sweep(Settings):
     @field_validator("scenarios", mode="before")
     @classmethod
     def _spell_out_scenarios(cls, scenarios: Any) -> Any:
-        def spelt(entry: Any) -> Any:
+        def spelt(name: str, entry: Any) -> Any:
+            if isinstance(entry, list):
+                if name not in (*Scenario.model_fields, "env", "scenario"):
+                    raise InputError(f"{name}: put a list of values under a setting, as in {{n_nodes: [25, 64]}}")
+                return {name: entry}
             if not isinstance(entry, str):
                 return entry
             return {"env" if re.search(r"-v\d+$", entry) else "scenario": entry}
 
-        return {name: spelt(entry) for name, entry in _named(scenarios).items()}
+        return {name: spelt(name, entry) for name, entry in _named(scenarios).items()}
 
     @field_validator("schedulers", mode="before")
     @classmethod
@@ -122,16 +157,20 @@ class Sweep(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not self.names:
+        if not (self.schedulers or self.algorithms):
             raise InputError("there is nothing to run: list some schedulers or algorithms")
         if not self.seeds:
             raise InputError("seeds: give at least one")
+        n_scenarios = sum(n_variants(scenario_axes(settings)) for settings in self.scenarios.values())
+        n_entries = len(self.schedulers) + sum(n_variants(entry.axes) for entry in self.algorithms.values())
+        # Counted before any variant is made. An empty list, which is refused below, must not hide the others.
+        if (n_cells := max(n_scenarios, 1) * max(n_entries, 1) * len(self.seeds)) > MAX_CELLS:
+            raise InputError(f"this makes {n_cells:,} cells, and a sweep may have {MAX_CELLS:,}")
+        _refuse_repeats([variant.name for variant, _ in self.scenario_variants])
         _refuse_repeats(self.names)
         _refuse_repeats([f"seed {seed}" for seed in self.seeds])
         if self.reference_name not in self.names:
-            raise InputError(f"reference: {self.reference!r} is not one of {', '.join(self.names)}")
-        if (n_cells := len(self.scenarios) * len(self.names) * len(self.seeds)) > MAX_CELLS:
-            raise InputError(f"this makes {n_cells:,} cells, and a sweep may have {MAX_CELLS:,}")
+            raise InputError(f"reference: {self.reference!r} is not one of {', '.join(map(repr, self.names)):.500}")
         return self
 
 

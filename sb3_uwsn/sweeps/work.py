@@ -2,10 +2,7 @@
 
 import math
 import platform
-import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -13,11 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation.comparison import compare, held_out
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.sweeps.cells import Cell, Failure, Finished, Outcome, with_paths
-
-_PACKAGES = ("sb3_uwsn", "stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy", "numba", "deap")
+from sb3_uwsn.sweeps.fingerprint import LIBRARIES, our_code
+from sb3_uwsn.sweeps.inputs import MODULE_MARK, group_of
+from sb3_uwsn.sweeps.user_code import fresh_imports
 
 
 def run_cell(cell: Cell, folder: Path) -> Outcome:
@@ -25,50 +24,60 @@ def run_cell(cell: Cell, folder: Path) -> Outcome:
 
     :param folder: Where this machine has the input files.
     """
-    here = {name: str(folder / name) for name in cell.inputs}
     try:
-        with _forgetting_imports(folder), TemporaryDirectory() as scratch:
-            return _run(with_paths(cell.settings, here), with_paths(cell.settings, cell.inputs), Path(scratch))
+        _check_code(cell.settings["code"])
+        with TemporaryDirectory() as scratch:
+            return _run(cell, folder, Path(scratch))
     except (Exception, SystemExit) as error:
-        users = {here[name]: path for name, path in cell.inputs.items()}
-        message = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-        return Failure(with_paths(message, users), with_paths(traceback.format_exc(), users))
+        message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        originals = {str(folder / name): path for name, path in cell.inputs.items()}
+        return Failure(with_paths(message, originals), with_paths(traceback.format_exc(), originals))
 
 
-def _run(settings: dict[str, Any], as_given: dict[str, Any], scratch: Path) -> Finished:
-    """``as_given`` has the user's paths, which are the ones to keep in the stored files."""
-    scenario, contender, training = Scenario(**settings["scenario"]), settings.get("scheduler"), None
-    if contender is None:
-        from sb3_uwsn.sweeps.training import AsTrained, train
+def _check_code(wanted: dict[str, str]) -> None:
+    """A cell is stored under the code of the machine that planned it, so no other code may compute it."""
+    for package, here in our_code().items():
+        if here != wanted.get(package):
+            raise InputError(
+                f"{package} is {here} on {platform.node()}, and was {wanted.get(package)} where the sweep started: "
+                "install the same everywhere, and start the sweep and any cluster's workers again"
+            )
 
-        contender, training = train(settings["env"], settings["seed"], **settings["training"])
-        if getattr(contender, "metadata", None):
-            contender.metadata["scenario"] = as_given["training"]["scenario"]
-        contender.save(scratch / "cell.zip")
-        if (reward := Scenario(**settings["training"]["scenario"]).reward) != scenario.reward:
-            contender = AsTrained(scenario, contender, reward)
-    label = as_given["training"]["algorithm"] if training else as_given["scheduler"]
-    results = compare({label: contender}, scenario, settings["episodes"], settings["seed"], baseline=None)
+
+def _run(cell: Cell, folder: Path, scratch: Path) -> Finished:
+    modules = {name for name in cell.inputs if name.startswith(group_of(name) + MODULE_MARK)}
+    here = {name: cell.inputs[name] if name in modules else str(folder / name) for name in cell.inputs}
+    settings = with_paths(cell.settings, here)
+    as_given = with_paths(cell.settings, cell.inputs)  # the user's paths are the ones to keep in the stored files
+    search_first = [(folder / name).parent for name in cell.inputs if name.endswith(".py")]
+    search_first += [folder / group_of(name) for name in cell.inputs if name.endswith(".py") or name in modules]
+
+    model = training = None
+    with fresh_imports(search_first, cell.modules):
+        scenario = Scenario(**settings["scenario"])
+        if cell.trains:
+            from sb3_uwsn.sweeps.training import as_trained, train  # PyTorch is slow to import
+
+            model, training = train(settings["env"], cell.seed, cell.trust, **settings["training"])
+            label = as_given["training"]["algorithm"]
+            contender = as_trained(model, Scenario(**settings["training"]["scenario"]), scenario)
+        else:
+            label = as_given["scheduler"]
+            contender = settings["scheduler"]
+        results = compare(
+            {label: contender}, scenario, settings["episodes"], cell.seed, baseline=None, trust=cell.trust
+        )
+        row = results.summary.loc[label]
+    if model is not None:
+        if getattr(model, "metadata", None):
+            model.metadata["scenario"] = as_given["training"]["scenario"]
+        model.save(scratch / "cell.zip")  # the user's modules are unloaded by now, so their classes are saved whole
     replace(results, scenario=held_out(Scenario(**as_given["scenario"]))).save(scratch / "cell.npz")
-    row = results.summary.loc[label]
     metrics = {metric: float(row[metric]) if math.isfinite(row[metric]) else None for metric in results.metrics}
     files = {file.suffix: file.read_bytes() for file in scratch.iterdir()}
     return Finished({"versions": _versions(), "metrics": metrics, "training": training}, files)
 
 
-@contextmanager
-def _forgetting_imports(folder: Path) -> Iterator[None]:
-    """Unload the user's Python files afterwards, since another cell may bring others under the same names."""
-    search_path, loaded = list(sys.path), set(sys.modules)
-    try:
-        yield
-    finally:
-        sys.path[:] = search_path
-        for name in set(sys.modules) - loaded:
-            if str(vars(sys.modules[name]).get("__file__")).startswith(str(folder.resolve())):
-                del sys.modules[name]
-
-
 @cache
-def _versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{package: version(package) for package in _PACKAGES}}
+def _versions() -> dict[str, Any]:
+    return {"python": platform.python_version(), **{package: version(package) for package in ("sb3_uwsn", *LIBRARIES)}}

@@ -16,6 +16,8 @@ from queue import SimpleQueue
 from typing import Any
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+_READY = b"sb3_uwsn: the replies start here\n"
+"""Python may print while it starts, as a cluster's ``sitecustomize`` does. What comes before this line is no reply."""
 
 
 class ProcessDiedError(RuntimeError):
@@ -73,7 +75,18 @@ class Processes:
                 start_new_session=True,  # Ctrl-C is for the parent, which then stops its processes
             )
             self._started.append(process)
-            return process
+        _pass_on_greetings(process)
+        return process
+
+
+def _pass_on_greetings(process: subprocess.Popen[bytes]) -> None:
+    """Wait until a new process is ready or has ended, and show what it printed on the way."""
+    assert process.stdout
+    with suppress(ValueError):  # the pipe is closed if the sweep is stopped meanwhile
+        for line in process.stdout:
+            sys.stderr.write(line.removesuffix(_READY).decode(errors="replace"))
+            if line.endswith(_READY):
+                break
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
@@ -86,9 +99,12 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 def serve() -> None:
     """Answer calls until the parent goes, however it goes. What a cell prints goes to standard error."""
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    replies.write(_READY)
+    replies.flush()
     calls: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:

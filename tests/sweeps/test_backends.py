@@ -81,9 +81,15 @@ def serial(tmp_path_factory):
     return run_sweep(write_inputs(folder), folder / "out", n_jobs=1)
 
 
-def test_local_cores_give_the_serial_numbers_though_a_process_is_killed(serial, tmp_path):
+def test_local_cores_give_the_serial_numbers_though_a_process_is_killed_and_python_greets(
+    serial, tmp_path, monkeypatch, capsys
+):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text("print('Welcome', flush=True); print('aboard', end='', flush=True)")
+    monkeypatch.syspath_prepend(tmp_path / "site")
     (tmp_path / "victim").write_text("process")
     assert_same_numbers(run_sweep(write_inputs(tmp_path), tmp_path / "out", n_jobs=2), serial)
+    assert "Welcome\naboard" in capsys.readouterr().err
     assert (tmp_path / "taken").exists()
 
 

@@ -12,12 +12,15 @@ from typer.testing import CliRunner
 
 from sb3_uwsn import D3QNPER, Scenario, ScenarioError, compare
 from sb3_uwsn.cli import app
+from sb3_uwsn.errors import BusyError
 from sb3_uwsn.evaluation import Results
-from sb3_uwsn.sweeps import run_sweep
+from sb3_uwsn.files import claimed
+from sb3_uwsn.sweeps import plan, run_sweep, work
 from sb3_uwsn.sweeps.store import read_record
 
 SAMPLE = Path(__file__).parent / "stored"
 TINY = {"n_timesteps": 120, "n_envs": 2, "learning_starts": 60}
+DIGITS = list(range(10))
 LAYOUT = "x,y\n" + "".join(f"{150 * (i % 4)},{150 * (i // 4)}\n" for i in range(16))
 
 
@@ -135,6 +138,39 @@ def test_a_damaged_cell_is_redone_and_a_newer_one_is_refused():
     assert record.read_text() == newer
 
 
+@pytest.mark.parametrize("suffix", [".npz", ".zip"])
+def test_a_cell_with_a_truncated_or_altered_file_is_redone(suffix):
+    learner = {"dqn": {"hyperparameters": {"n_timesteps": 1, "buffer_size": 16}}}
+    file = Path(sweep(algorithms=learner).cells["record"].item()).with_suffix(suffix)
+    for damage in (lambda content: content[:-40], lambda content: content[:-40] + bytes(40)):
+        file.write_bytes(damage(file.read_bytes()))
+        assert sweep(algorithms=learner).n_reused == 0
+    assert sweep(algorithms=learner).n_reused == 1
+
+
+def test_a_second_sweep_on_a_folder_is_refused():
+    with claimed("out"), pytest.raises(BusyError):
+        sweep(schedulers="nearest")
+    assert not list(Path("out").iterdir())
+
+
+@pytest.mark.parametrize("package", ["sb3_uwsn", "torch"])
+def test_cells_of_other_code_are_kept_but_not_mixed_in(package, monkeypatch, caplog):
+    caplog.set_level("INFO", "sb3_uwsn")
+    shutil.copytree(SAMPLE, "out/cells")
+    earlier = Path(sweep(schedulers="nearest").cells["record"].item())
+    assert "1 stored cells come from other versions" in caplog.text
+
+    upgraded = plan.our_code() | {package: "next"}
+    monkeypatch.setattr(plan, "our_code", lambda: upgraded)
+    (cause,) = sweep(schedulers="nearest").failures.values()  # as when a cluster's worker was not upgraded
+    assert "install the same everywhere" in cause
+    monkeypatch.setattr(work, "our_code", lambda: upgraded)
+    results = sweep(2, schedulers="nearest")
+    assert (results.n_reused, len(results.cells)) == (0, 2)
+    assert earlier.is_file() and Path("out/cells/cell.npz").read_bytes() == (SAMPLE / "cell.npz").read_bytes()
+
+
 def test_a_cell_of_format_1_opens():
     record = read_record(SAMPLE / "cell.json")
     assert (record["name"], record["seed"], record["training"]["curve"]["step"]) == ("dqn", 0, [30, 60])
@@ -155,6 +191,14 @@ def test_a_cell_of_format_1_opens():
         ("schedulers: {'=cmd()': dp}", "starts with a letter"),
         ("schedulers: {dp: {weight: 0.5}}", "greedy:price=0.1"),
         ("schedulers: [gone.zip]", "cannot read .*gone.zip"),
+        ("{schedulers: [dp], scenarios: {a: {n_nodes: []}}}", "n_nodes: .*at least one"),
+        ("{schedulers: [dp], scenarios: {a: {n_nodes: [9, 9]}}}", "'a, n_nodes=9' is given twice"),
+        ("{schedulers: [dp], scenarios: {a: {n_nodes: [9, 0]}}}", "scenarios.a, n_nodes=0: n_nodes"),
+        ("{schedulers: [dp], scenarios: {a: {target: {speed: [9, 2]}}}}", "lower end first"),
+        ("{schedulers: [dp], scenarios: {a: [9, 16]}}", "under a setting"),
+        (f"algorithms: {{dqn: {{hyperparameters: {dict.fromkeys('abcdefghijkl', DIGITS)}}}}}", "000,000 cells"),
+        ("algorithms: {ppo: {config: UWSNTrack-v0}}", "PPO has no entry"),
+        ("algorithms: ['stable_baselines3:HerReplayBuffer']", "is no BaseAlgorithm"),
         ("algorithms: [sac]", "unknown algorithm 'sac'"),
         ("algorithms: {dqn: {hyperparameters: {n_timesteps: many}}}", "n_timesteps"),
         ("algorithms: {dqn: {train_on: {observaton: paper}}}", "algorithms.dqn: .*'observation'"),
