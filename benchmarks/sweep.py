@@ -29,12 +29,14 @@ def main():
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} before the start")
     with tempfile.TemporaryDirectory() as name:
-        folder, text = Path(name), "{{seeds: {}, algorithms: {{d3qn_per: {{hyperparameters: {{n_timesteps: {}}}}}}}}}"
+        folder = Path(name)
+        text = "{{seeds: {}, algorithms: {{d3qn_per: {{hyperparameters: {{n_timesteps: {}}}}}}}}}"
         sweep = folder / "sweep.yaml"
         sweep.write_text(text.format(1, 100))
         seconds(sweep, folder / "warm-up", 1)  # compiles the kernels, if they are not cached
         sweep.write_text(text.format(options.cells, options.steps))
-        serial, parallel = seconds(sweep, folder / "one", 1), seconds(sweep, folder / "many", options.jobs)
+        serial = seconds(sweep, folder / "one", 1)
+        parallel = seconds(sweep, folder / "many", options.jobs)
         rerun = seconds(sweep, folder / "many", options.jobs)
         one, many = (pd.read_csv(folder / out / "cells.csv")[["rmse", "energy"]] for out in ("one", "many"))
     print(f"{options.cells} cells of {options.steps:,} training steps; identical numbers: {one.equals(many)}")

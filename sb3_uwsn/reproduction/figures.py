@@ -20,16 +20,20 @@ STYLES: dict[str, dict[str, Any]] = {
     "ga": {"label": "GA", "color": "#009E73", "linestyle": ":"},
 }
 WINDOW = 10
+"""Episodes in the moving mean of Fig. 4."""
 
 
 def scene(model: str, seed: int) -> Figure:
     """Fig. 3: the field and one pass, as the model tracks it, with a close view beside it."""
     env = gym.make("UWSNTrackPaper-v0")
-    scheduler, infos, done = as_scheduler(model, env), [], False
+    scheduler = as_scheduler(model, env)
     observation, _ = env.reset(seed=seed)
     nodes = env.get_wrapper_attr("state").node_positions
+    infos = []
+    done = False
     while not done:
-        observation, _, done, _, info = env.step(scheduler.predict(observation)[0])
+        action, _ = scheduler.predict(observation)
+        observation, _, done, _, info = env.step(action)
         infos.append(info)
     truth, estimate = (np.array([info[key] for info in infos]) for key in ("true_position", "estimated_position"))
     woken = nodes[np.unique(np.concatenate([info["members"] for info in infos]))]
@@ -43,8 +47,9 @@ def scene(model: str, seed: int) -> Figure:
         axes.plot(*estimate.T, ".", markersize=4, color=STYLES["printed"]["color"], label="Estimate")
         axes.plot(*truth[0], "s", color="black", fillstyle="none", label="Start")
         axes.set(xlabel="East (m)", ylabel="North (m)", aspect="equal")
-    centre, reach = truth.mean(0), 0.7 * np.ptp(truth, axis=0).max()
-    close.set(xlim=(centre[0] - reach, centre[0] + reach), ylim=(centre[1] - reach, centre[1] + reach))
+    east, north = truth.mean(axis=0)
+    reach = 0.7 * np.ptp(truth, axis=0).max()  # the whole track, and a margin
+    close.set(xlim=(east - reach, east + reach), ylim=(north - reach, north + reach))
     field.indicate_inset_zoom(close)
     figure.legend(*close.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     return figure
@@ -72,7 +77,8 @@ def accuracy_and_energy(runs: Results, groups: dict[str, list[str]]) -> Figure:
     for group, style in STYLES.items():
         tables = [runs.by_step.loc[name] for name in groups[group]]
         time = tables[0]["time"] + runs.scenario.step_time
-        errors, spent = [table["rmse"] for table in tables], [table["energy"].cumsum() for table in tables]
+        errors = [table["rmse"] for table in tables]
+        spent = [table["energy"].cumsum() for table in tables]
         for axes, lines in ((accuracy, errors), (energy, spent)):
             axes.plot(time, np.mean(lines, 0), **style)
             axes.fill_between(time, np.min(lines, 0), np.max(lines, 0), color=style["color"], alpha=0.15, linewidth=0)

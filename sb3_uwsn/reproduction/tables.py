@@ -1,6 +1,7 @@
 """The reproduction's tables, in Markdown. Every interval is Student's over the seeds."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,8 @@ REMOVALS = ("no dueling", "no double target", "no priorities", "printed reward",
 SETTLED_AFTER = 130 / 200
 """The share of its training after which the paper's reward is said to stay high."""
 
-_CHANGES = ("rmse_percent", "energy_percent", "cost_percent")
+_TRADE_OFF = ("rmse_percent", "energy_percent")
+_COST = ("cost_percent",)
 
 
 def markdown(arms: SweepResults, passes: SweepResults, dp_return: float) -> str:
@@ -38,7 +40,7 @@ def markdown(arms: SweepResults, passes: SweepResults, dp_return: float) -> str:
         "Training": _training(arms, dp_return),
         "Readings": _ablation(arms, dict.fromkeys(READINGS, "printed"), "printed"),
         "From the printed recipe to ours": _ablation(
-            arms, dict(zip(LADDER[1:], LADDER, strict=False)), "the row above"
+            arms, {arm: above for above, arm in pairwise(LADDER)}, "the row above"
         ),
         "One change each": _ablation(arms, dict.fromkeys(REMOVALS, "shared weights"), "shared weights"),
         "Mock data": _mock_data(arms, passes),
@@ -85,14 +87,19 @@ def _standings(arms: SweepResults) -> str:
 
 
 def _rivals(arms: SweepResults) -> str:
-    rows = ([name, rival, *_figures(arms, name, rival, _CHANGES)] for name in ("printed", "ours") for rival in RIVALS)
+    rows = (
+        [name, rival, *_figures(arms, name, rival, _TRADE_OFF + _COST)]
+        for name in ("printed", "ours")
+        for rival in RIVALS
+    )
     return _table(["Learner", "Against", "RMSE (%)", "Energy (%)", "Cost (%)"], rows)
 
 
 def _training(arms: SweepResults, dp_return: float) -> str:
     curves = [table["return"].to_numpy() for _, table in arms.curves.xs("printed", level="name").groupby("seed")]
-    n, settled = len(curves[0]), int(SETTLED_AFTER * len(curves[0]))
-    spans = [(start, end) for start, end in ((0, settled // 2), (settled // 2, settled), (settled, n)) if end > start]
+    n_episodes = len(curves[0])
+    settled = int(SETTLED_AFTER * n_episodes)
+    spans = [(start, end) for start, end in pairwise((0, settled // 2, settled, n_episodes)) if end > start]
     rows = [
         [
             f"{start + 1} to {end}",
@@ -105,13 +112,14 @@ def _training(arms: SweepResults, dp_return: float) -> str:
 
 
 def _ablation(arms: SweepResults, parents: dict[str, str], parent_title: str) -> str:
+    """The first parent, and then each arm against DP and against the arm from which it differs by one change."""
     steps = {cell.name: record["training"]["steps"] for cell, record in arms.finished if cell.trains}
     rows = [
         [
             name,
             f"{steps[name]:,}",
-            *_figures(arms, name, "dp", _CHANGES[:2]),
-            *(_figures(arms, name, parents[name], _CHANGES[2:]) if name in parents else [""]),
+            *_figures(arms, name, "dp", _TRADE_OFF),
+            *(_figures(arms, name, parents[name], _COST) if name in parents else [""]),
         ]
         for name in (next(iter(parents.values())), *parents)
     ]

@@ -136,13 +136,15 @@ class SweepResults:
 
     def write(self, out: Path) -> None:
         """Write ``cells.csv``, ``curves.csv``, and the summary as ``.csv``, ``.tex``, ``.pdf`` and ``.png``."""
+        # Drawn first: it takes the longest, and an interruption should not leave a new table beside an old figure.
+        figure = self.figure()
+        images = {kind: encode(figure, kind) for kind in ("pdf", "png")}
         for name, table in (("summary", self.summary), ("cells", self.cells), ("curves", self.curves)):
             export.write_csv(table, out / f"{name}.csv")
         export.write_text(self.to_latex(), out / "summary.tex")
-        figure = self.figure()
-        for kind in ("pdf", "png"):
+        for kind, image in images.items():
             with atomic_write(out / f"summary.{kind}") as file:
-                file.write(encode(figure, kind))
+                file.write(image)
 
     def __repr__(self) -> str:
         scenarios = self.summary.groupby("scenario", sort=False)
