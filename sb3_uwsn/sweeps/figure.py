@@ -159,7 +159,7 @@ def _label_axis(panel: Axes, axis: str, places: dict[Any, float], is_numeric: bo
         panel.set_xscale("log")
     if len(places) <= MAX_TICKS or not is_numeric:
         texts = [textwrap.fill(shown(value), 18, max_lines=3, placeholder="…") for value in places]
-        slant = {"rotation": 45, "ha": "right"} if len(places) > 4 and not is_numeric else {}
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if len(places) > 4 and not is_numeric else {}
         panel.set_xticks(list(places.values()), texts, parse_math=False, **slant)
         panel.set_xticks([], minor=True)
     panel.set_xlabel(axis, parse_math=False)

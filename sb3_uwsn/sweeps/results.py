@@ -100,7 +100,7 @@ class SweepResults:
         high = mean + reach
         never_negative = metrics.columns.difference(["return"])
         low[never_negative] = low[never_negative].clip(lower=0)
-        table = {axis: [self._rows[row].point.get(axis) for row in mean.index] for axis in self.axes}
+        table: dict[str, Any] = {axis: [self._rows[row].point.get(axis) for row in mean.index] for axis in self.axes}
         table |= {"n_seeds": groups.size(), "reference": reference}
         for column in mean:
             table |= {column: mean[column], f"{column}_low": low[column], f"{column}_high": high[column]}

@@ -68,7 +68,8 @@ class Sources:
         beside = [Path(os.path.normpath(path)) for path in beside if os.path.exists(path)]
         self.files |= {path for path in beside if path.is_file() and path.suffix != ".py"}
         if {"sys", "path"} <= names:
-            self._folders += [Path(os.path.abspath(path)) for path in (*beside, *sorted(texts)) if os.path.isdir(path)]
+            named = [*map(str, beside), *sorted(texts)]
+            self._folders += [Path(os.path.abspath(path)) for path in named if os.path.isdir(path)]
         for node in nodes:
             self._follow(node, file)
         if names & _IMPORT_BY_NAME:  # the name may be computed, so any neighbour may be meant
