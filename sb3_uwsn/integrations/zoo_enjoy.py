@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
-from huggingface_sb3 import EnvironmentName
 from rl_zoo3 import ALGOS, create_test_env
 from rl_zoo3.exp_manager import ExperimentManager
-from rl_zoo3.utils import get_model_path
+from rl_zoo3.utils import EnvironmentName, get_model_path
 from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
