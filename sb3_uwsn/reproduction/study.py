@@ -47,7 +47,7 @@ def reproduce(
 def _write(arms: SweepResults, passes: SweepResults, out: Path) -> str:
     models = {name: arms.cells["model"].xs(name, level="name").tolist() for name in ("printed", "ours")}
     learners = [path for paths in models.values() for path in paths]
-    runs = compare(["dp", "ga", *learners], n_episodes=MONTE_CARLO_RUNS, seed=FIGURE_SEED)
+    runs = compare(["dp", "ga", *learners], n_episodes=MONTE_CARLO_RUNS, seed=FIGURE_SEED, equal_terms=False)
     dp_return = compare(["dp"], "UWSNTrackPaper-v0", BASELINE_EPISODES, FIGURE_SEED).summary.loc["dp", "return"]
     figures.save(figures.scene(models["printed"][0], runs.seeds[0]), out / "fig3.svg")
     figures.save(figures.training(arms.curves.xs("printed", level="name"), dp_return), out / "fig4.svg")

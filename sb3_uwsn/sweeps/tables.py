@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from sb3_uwsn.evaluation import export
+from sb3_uwsn.evaluation.printing import _LATEX, FREE_LEVELS
 from sb3_uwsn.sweeps.axes import shown
 from sb3_uwsn.sweeps.cells import Cell
 
-METHOD = "Means over seeds, with 95% intervals. Changes are paired by seed."
+METHOD = f"Means over seeds, with 95% intervals. Changes are paired by seed, with each as it was set. {FREE_LEVELS}"
 
 
 def main_metrics(summary: pd.DataFrame) -> list[str]:
@@ -73,4 +74,4 @@ def latex(summary: pd.DataFrame, cells: Mapping[tuple[str, str], Cell], axes: li
 
 
 def _line(texts: Iterable[str], size: str = "") -> str:
-    return " & ".join(size + text.translate(export._LATEX) if text else "" for text in texts) + r" \\"
+    return " & ".join(size + text.translate(_LATEX) if text else "" for text in texts) + r" \\"
