@@ -25,9 +25,8 @@ SWEEP_FACTORS = (1 / 16, 1 / 4, 1 / 2, 1, 2, 4, 8, 16)
 MOST_GAP = 0.05
 """A match counts if a point that was run lies within this share of it, in both metrics."""
 
-SOUGHT_GAP = 0.025
 MOST_RUNS = 16
-"""A search ends at that gap, or after this many runs."""
+"""A search ends after this many runs, if it has not reached :func:`sought_gap`."""
 
 REACH = 8.0
 """A search goes up to ``exp(REACH)`` times the scheduler's own trade-off, and as far down."""
@@ -62,6 +61,11 @@ def find_bracket(scenario: Scenario, points: Sequence[Run], target: Run, match: 
             length = max(_relative(run, x), _relative(rise, ys[i] + share * rise))
             found.append(Bracket(i, share, min(share, 1 - share) * length))
     return max(found, key=lambda bracket: bracket.gap, default=None)
+
+
+def sought_gap(target: Run) -> float:
+    """How close a search comes. It shrinks as the intervals do, so that the straight line's error stays within them."""
+    return float(np.clip(0.25 / math.sqrt(target.n_episodes), 0.005, 0.025))
 
 
 def _relative(change: float, value: float) -> float:
@@ -118,7 +122,7 @@ class Frontier:
         for n_runs in range(MOST_RUNS + 1):
             values = sorted(self.runs)
             bracket = find_bracket(self._scheduler.scenario, [self.runs[value] for value in values], target, match)
-            if n_runs == MOST_RUNS or (bracket.gap <= SOUGHT_GAP if bracket else not extend):
+            if n_runs == MOST_RUNS or (bracket.gap <= sought_gap(target) if bracket else not extend):
                 break
             if bracket:
                 low, high = map(self._place, values[bracket.first : bracket.first + 2])

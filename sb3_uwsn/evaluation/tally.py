@@ -46,9 +46,14 @@ class Run:
     opening: np.ndarray  # (steps, size) the places chosen at the start of the first episode, to replay it
 
     @property
+    def n_episodes(self) -> int:
+        """How many episodes were played."""
+        return int(np.count_nonzero(self.passes["number"] == 0))
+
+    @property
     def outlived(self) -> float:
         """The share of episodes whose passes ran out before the event that would have ended them."""
-        return float(self.passes["truncated"].sum() / np.count_nonzero(self.passes["number"] == 0))
+        return float(self.passes["truncated"].sum() / self.n_episodes)
 
 
 @kernel
