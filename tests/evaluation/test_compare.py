@@ -80,7 +80,12 @@ def test_networks_that_outlive_their_passes_are_counted():
 def test_tracking_fails_at_the_first_lost_pass(replay):
     settings = {"ends_at": "coverage", "n_nodes": 16, "field_size": 400, "battery": {"capacity": 3.0}}
     results = compare(["dp"], "UWSNLifetime-v0", n_episodes=8, faults={"miss_rate": 0.99}, **settings)
-    episodes = replay(results.scenario, results.seeds, acting("dp", results.scenario))
+    dp = make_scheduler("dp", results.scenario)
+
+    def from_the_state(observation, env):  # the observation of so wide a track is clipped
+        return env.action_space.encode_rows(dp.decide(env.state.arrays))[0]
+
+    episodes = replay(results.scenario, results.seeds, from_the_state)
     ends = [[info["squared"] > 87.5**2 for info in infos[29::30]] for infos in episodes]
     assert any(map(any, ends))
     assert results.episodes["life"].tolist() == [len(lost) for lost in ends]
