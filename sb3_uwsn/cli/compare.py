@@ -54,7 +54,7 @@ def compare(
 ) -> None:
     """Run schedulers on the same episodes, and write a report."""
     from sb3_uwsn import evaluation
-    from sb3_uwsn.evaluation.results import checked_passes_per_day
+    from sb3_uwsn.evaluation.battery import checked_passes_per_day
     from sb3_uwsn.schedulers.import_paths import import_object
 
     chosen = load_scenario(env, scenario, changes)

@@ -40,9 +40,9 @@ def demo(
     import torch
 
     from sb3_uwsn import D3QNPER, compare, make_scheduler
-    from sb3_uwsn.evaluation.comparison import check_length, episode_seeds, held_out
+    from sb3_uwsn.evaluation.battery import checked_passes_per_day
+    from sb3_uwsn.evaluation.episodes import check_length, episode_seeds, held_out
     from sb3_uwsn.evaluation.learning import LearningCurve, episode_length
-    from sb3_uwsn.evaluation.results import checked_passes_per_day
 
     torch.set_num_threads(1)  # the network is too small to gain from more
     chosen = load_scenario(env, scenario, changes)

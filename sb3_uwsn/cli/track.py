@@ -40,7 +40,7 @@ def track(
     from sb3_uwsn.scenario.presets import resolve
     from sb3_uwsn.scenario.settings import merge
     from sb3_uwsn.scenario.site import load_site
-    from sb3_uwsn.scenario.sources import LayoutFile, TracksFile
+    from sb3_uwsn.scenario.sources import BearingsFile, LayoutFile, TracksFile
 
     settings = parse_changes(changes)
     chosen = resolve(scenario=scenario, **(merge(settings, {"layout": {"path": layout}}) if layout else settings))
@@ -48,14 +48,15 @@ def track(
         raise InputError("say where the nodes are: give --layout FILE, or a scenario that names a layout file")
     if truth_set and truth is None:
         raise InputError("--truth-set is for the file that --truth names")
-    log_settings = {"levels_path": levels} | parse_changes(log_set)
-    inputs = [log, log_settings["levels_path"], truth, *scheduler_files(scheduler)]
+    log_file = BearingsFile.of(log, **{"levels_path": levels} | parse_changes(log_set))
+    inputs = [log, log_file.levels_path, truth, *scheduler_files(scheduler)]
     with run_folder("track", out, overwrite, _FILES, live_scenario(chosen), scenario, inputs) as run:
         origin = load_site(chosen.replace(tracks=None)).origin
-        bearings = read_bearings(log, **log_settings)
-        pieces = (
-            None if truth is None else read_truth(TracksFile.of(truth, **parse_changes(truth_set)), bearings, origin)
-        )
+        bearings = read_bearings(log_file)
+        pieces = None
+        if truth is not None:
+            source = TracksFile.of(truth, **parse_changes(truth_set))
+            pieces = read_truth(source, bearings, origin, origin_given=chosen.origin is not None)
         result = replay(bearings, chosen, scheduler, separate, progress_bar=True, trust=trust)
         true_positions = None if pieces is None or result.log.times is None else positions_at(pieces, result.log.times)
 

@@ -100,6 +100,14 @@ def test_the_users_scenario_may_lie_in_the_folder_of_the_results(reports):
     assert Path("scenario.yaml").read_text() == "layout: nodes.csv" and Path("track.csv").exists()
 
 
+def test_a_truth_in_metres_needs_the_origin_of_a_layout_in_degrees(reports):
+    pd.DataFrame({"time": dated(TIMES), "x": PATH[:, 0], "y": PATH[:, 1]}).to_csv("truth.csv", index=False)
+    with pytest.raises(ValueError, match="the truth in metres"):
+        track("--truth", "truth.csv")
+    track("--truth", "truth.csv", "--set", f"origin={list(ORIGIN)}")
+    assert pd.read_csv("out/track.csv")["error_m"].mean() < 8
+
+
 def test_sleeping_nodes_bearings_are_never_seen(reports):
     first = replayed(reports).scheduled.steps
     awake = [name in woken.split("|") for woken in first["woken"] for name in NAMES]
