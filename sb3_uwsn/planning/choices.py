@@ -46,10 +46,10 @@ def _lowest(keys: np.ndarray, sizes: np.ndarray, width: int) -> np.ndarray:
     for b in range(len(keys)):
         row = borrow(chosen)[b]
         size = min(sizes[b], width)
-        for place in range(keys.shape[1] if size > 0 else 0):  # an insertion sort that keeps the first few
+        for place in range(keys.shape[1] if size > 0 else 0):  # an insertion sort that keeps the first few; NaN is last
             key = keys[b, place]
             i = min(place, size)
-            while i > 0 and (key < keys[b, row[i - 1]] or np.isnan(keys[b, row[i - 1]])):
+            while i > 0 and not (key >= keys[b, row[i - 1]] or np.isnan(key)):
                 if i < size:
                     row[i] = row[i - 1]
                 i -= 1

@@ -1,6 +1,8 @@
 """Policies with shared weights as schedulers, on any number of nodes, candidates and members."""
 
 import copy
+import logging
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -8,18 +10,40 @@ import torch as th
 
 from sb3_uwsn.d3qn_per import load_policy
 from sb3_uwsn.d3qn_per.subset_network import SubsetQNetwork
+from sb3_uwsn.envs.features import CARRY, LIMIT, LOG_SPREAD, named_columns
 from sb3_uwsn.envs.observation import observation_kind
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.groups import Reward
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
-from sb3_uwsn.schedulers.one_step import checked, minimise
+from sb3_uwsn.schedulers.one_step import BatteryRule, Greedy, HealthRule, checked, minimise
 from sb3_uwsn.subsets import COST
 
 WEIGHTS = Path(__file__).parent / "weights"
 SHIPPED = {"track": "UWSNTrack-v0", "lifetime": "UWSNLifetime-v0", "faulty": "UWSNFaulty-v0"}
 """The shipped policies, and the environment that each was trained on."""
+
+RULES = {"track": Greedy, "lifetime": BatteryRule, "faulty": HealthRule}
+"""The one-step rule for each policy's task."""
+
+_MET_BY_ALL = {"gain": (0.0, 6.2), "range": (0.0, 1.2), "closing": (-1.3, 1.3), "log_spread": (-LIMIT, 2.3)}
+_FULL_BATTERIES = {"deficit": (0.0, 0.0), "mean_used": (0.0, 0.0), "head_deficit": (0.0, 0.0)}
+_DRAINING_BATTERIES = {"deficit": (-0.5, 0.9), "mean_used": (0.0, 0.5), "head_deficit": (-0.5, 0.7)}
+TRAINED_RANGES = {
+    "track": _MET_BY_ALL | _FULL_BATTERIES,
+    "lifetime": _MET_BY_ALL | _DRAINING_BATTERIES,
+    "faulty": _MET_BY_ALL | _FULL_BATTERIES,
+}
+"""The values that columns of the observation take in each policy's environment. Beyond them a network's output is
+arbitrary: one that has only seen full batteries has untrained weights for their columns."""
+
+LEAST_LOG_SPREAD = -0.7
+MOST_CARRY = 1.3
+"""The policies have learnt what a bearing is worth in later steps, in the scenario's unit of spread. That does not hold
+for a track that is far tighter than this unit, nor for one that fades faster than any in training."""
+
+logger = logging.getLogger(__name__)
 
 
 class Learned(Scheduler):
@@ -47,7 +71,11 @@ class Learned(Scheduler):
         self._recentres = least < most and len(self.network.incidence.sum(0).unique()) == 1
 
     def choose(self, problem: Problem) -> np.ndarray:
-        items, context = self.observer.layout.split(np.array(problem))
+        return self._search(problem, np.array(problem))
+
+    def _search(self, problem: Problem, features: np.ndarray) -> np.ndarray:
+        """The best subsets when the network is shown these features, which are changed."""
+        items, context = self.observer.layout.split(features)
         items[..., COST] *= self.price_factor
         spread_weight, costs = self._losses(items, context)
         if self._recentres:
@@ -75,6 +103,9 @@ class Pretrained(Learned):
     """The shipped policy for the scenario's task: lifetime where the reward prices energy by the battery left, faults
     where health is observed and the tracker calibrates, and otherwise tracking. No pickled code runs.
 
+    It does not extrapolate. Its inputs are held within ``TRAINED_RANGES``, and the task's one-step rule decides a step
+    whose track is unlike any in training. If that is over a quarter of the steps, a logged line says so.
+
     :param price_factor: As for :class:`Learned`.
     :param task: One of ``SHIPPED``, to use that policy whatever the scenario's task.
     """
@@ -85,3 +116,33 @@ class Pretrained(Learned):
             raise InputError(f"task should be one of {', '.join(SHIPPED)}, got {task!r}")
         network = load_policy(WEIGHTS / f"{self.task}.zip").q_net
         super().__init__(env, network, price_factor)  # type: ignore[arg-type]
+        self._rule = RULES[self.task](self.scenario)
+        self._rule.price *= self.price_factor
+        row, context = named_columns(self.observer.layout)
+        ranges = TRAINED_RANGES[self.task]
+        bounds = [ranges.get(column.name, (-LIMIT, LIMIT)) for column in row * self.scenario.n_candidates + context]
+        self._lowest, self._highest = np.array(bounds, np.float32).T.copy()
+        self._n_steps = self._n_unfamiliar = 0
+
+    def choose(self, problem: Problem) -> np.ndarray:
+        features = np.minimum(np.maximum(np.asarray(problem), self._lowest), self._highest)
+        context = features[:, -self.observer.layout.context_size :]
+        unfamiliar = (context[:, LOG_SPREAD] < LEAST_LOG_SPREAD) | (context[:, CARRY] > MOST_CARRY)
+        chosen = self._search(problem, features)
+        self._n_steps += np.count_nonzero(problem.n_available)
+        if np.count_nonzero(unfamiliar):
+            chosen[unfamiliar] = self._rule.choose(problem)[unfamiliar]
+            self._n_unfamiliar += np.count_nonzero(problem.n_available[unfamiliar])
+            if self._n_unfamiliar > max(self._n_steps / 4, 100):
+                _say_out_of_range(self.scenario, self.task)
+        return chosen
+
+
+@lru_cache(maxsize=64)
+def _say_out_of_range(scenario: Scenario, task: str) -> None:
+    """Once for a scenario, however many schedulers a sweep makes."""
+    logger.warning(
+        "pretrained is out of its range here: the track is unlike those of %s, where it was trained, so a one-step "
+        "rule makes many of its decisions. Train a model on this scenario",
+        SHIPPED[task],
+    )

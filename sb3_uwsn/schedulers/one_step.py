@@ -97,7 +97,7 @@ class Greedy(Scheduler):
 class BatteryRule(Greedy):
     """Greedy, with each node's energy dearer by ``exp(exponent * deficit)``, as in the lifetime reward.
 
-    :param price: As for :class:`Greedy`, for a node with the mean battery. The default is a tuned multiple of greedy's.
+    :param price: As for :class:`Greedy`, for a node with the mean battery.
     :param exponent: Per share of the capacity by which the node's battery is below the mean.
     """
 

@@ -11,6 +11,7 @@ from sb3_uwsn.scenario.settings import Scenario
 
 DEFAULT = Scenario()
 LARGE = Scenario(n_nodes=600, n_candidates=100, cluster_size=8, n_steps=10)
+GRID = [(east, north, 60) for east in (-100, 0, 100) for north in (-100, 0, 100)]
 SCENARIOS = {
     "default": DEFAULT,
     "sparse": Scenario(n_nodes=14),

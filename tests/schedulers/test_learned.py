@@ -8,7 +8,10 @@ from sb3_uwsn import D3QNPER, Scenario, compare, make_batched_env, make_schedule
 from sb3_uwsn.cli import app
 from sb3_uwsn.d3qn_per import load_policy
 from sb3_uwsn.d3qn_per.subset_network import SubsetQNetwork
-from sb3_uwsn.schedulers.learned import SHIPPED, WEIGHTS, Learned, shipped_policy
+from sb3_uwsn.scenario.presets import resolve
+from sb3_uwsn.schedulers.learned import SHIPPED, WEIGHTS, Learned, _say_out_of_range, shipped_policy
+
+from .problems import run
 
 
 def observations_of(env, n_steps=6):
@@ -64,6 +67,42 @@ def test_q_values_follow_the_items_when_they_are_reordered():
 def test_the_shipped_policy_transfers(settings):
     results = compare(["greedy", "pretrained"], Scenario(**settings), n_episodes=30, baseline="greedy")
     assert results.table.loc["pretrained", "cost_percent"] < 3
+
+
+@pytest.mark.parametrize(
+    ("env_id", "rule", "settings", "is_told"),
+    [
+        ("UWSNTrack-v0", "greedy", {}, False),
+        ("UWSNTrack-v0", "greedy", {"battery": {"capacity": 1}}, False),
+        ("UWSNTrack-v0", "greedy", {"step_time": 6}, True),
+        ("UWSNTrack-v0", "greedy", {"step_time": 10}, True),
+        ("UWSNTrack-v0", "greedy", {"step_time": 60, "target": {"speed": 0.5}}, True),
+        ("UWSNLifetime-v0", "battery", {"step_time": 10, "n_passes": 2}, True),
+        ("UWSNFaulty-v0", "health", {"step_time": 10, "n_passes": 2}, True),
+    ],
+    ids=str,
+)
+def test_far_from_its_training_the_shipped_policy_stays_near_the_rule(env_id, rule, settings, is_told, caplog):
+    _say_out_of_range.cache_clear()
+    scenario = resolve(env_id, **settings)
+    ours, rules = (run(make_scheduler(name, scenario), 200) for name in ("pretrained", rule))
+    assert ours["energy"].mean() < 1.05 * rules["energy"].mean()
+    assert np.median(ours["spread"]) < 1.05 * np.median(rules["spread"])
+    assert caplog.text.count("out of its range") == is_told
+
+
+@pytest.mark.parametrize("task", SHIPPED)
+def test_a_shipped_policy_decides_for_itself_in_its_own_environment(task):
+    env = make_batched_env(SHIPPED[task], 8, seed=0)
+    guarded = make_scheduler("pretrained", env)
+    bare = Learned(env, guarded.network)
+    observations = env.reset()
+    alike = []
+    for _ in range(600):
+        actions = guarded.predict(observations)[0]
+        alike.append(actions == bare.predict(observations)[0])
+        observations = env.step(actions)[0]
+    assert np.mean(alike) > 0.995
 
 
 def test_a_lower_price_factor_buys_accuracy_with_energy():

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sb3_uwsn import ScenarioError, make_scheduler
+from sb3_uwsn.scenario.presets import resolve
 
 from ..core.harness import rmse
 from .problems import DEFAULT, LARGE, SCENARIOS, chosen_places, psi, run, spread_and_energy, subsets, under_way
@@ -77,6 +78,19 @@ def test_health_beats_greedy_where_nodes_lie_and_the_tracker_believes_them():
     scenario = DEFAULT.replace(n_passes=10, faults={"biased_share": 0.2})
     health, greedy = (rmse(run(make_scheduler(name, scenario), 30)) for name in ("health", "greedy"))
     assert health < 0.9 * greedy
+
+
+def test_healths_bonus_foresees_the_rewards_calibration_term():
+    scenario = resolve("UWSNFaulty-v0", faults={"outlier_rate": 0, "miss_rate": 0, "packet_loss": 0})
+    simulator = under_way(scenario, 300, n_steps=10)[0]
+    problem = simulator.observer.pose(simulator.networks)
+    paid, unpaid = (make_scheduler("health", scenario, bonus=bonus) for bonus in (0.7, 0))
+    bonuses = unpaid.objective(problem).costs - paid.objective(problem).costs
+    listed = problem.available
+    nats = np.log(1 + problem.bias_variances[listed] / problem.bearing_variances[listed]) / 2
+    np.testing.assert_allclose(bonuses[listed], 0.7 * nats)
+    with_bonus, without = (run(rule, 20)["calibration_reward"].mean() for rule in (paid, unpaid))
+    assert with_bonus > 1.1 * without
 
 
 def test_dp_names_what_to_use_where_it_cannot_enumerate():

@@ -1,0 +1,73 @@
+"""Tune the defaults of the ``health`` and ``battery`` rules, and print them for ``schedulers/one_step.py``.
+
+Run with ``python benchmarks/tune_rules.py``; it takes about three CPU minutes. Each rule is tuned where the learner is
+set against it. Its price stays greedy's, since that is the trade-off which a
+comparison sweeps. All settings face the same episodes, which no result and no training uses.
+"""
+
+import argparse
+import math
+
+import numpy as np
+from scipy.stats import qmc
+
+from sb3_uwsn import compare
+from sb3_uwsn.envs.scale import measure_scale
+from sb3_uwsn.scenario.presets import resolve
+
+SEED = 7001
+"""Chooses the settings to try, and the episodes of the first round. Each later round takes the next seed."""
+
+N_SETTINGS = 16
+N_ROUNDS = 3
+"""After each round the better half goes on, to twice the episodes (successive halving)."""
+
+
+def tune(rule, scenario, bounds, loss, n_episodes):
+    """The best of quasi-random settings, with each argument spread evenly on a log scale between its bounds."""
+    low, high = np.log(list(bounds.values())).T
+    points = np.exp(qmc.scale(qmc.Sobol(len(bounds), seed=SEED).random(N_SETTINGS), low, high))
+    settings = [{name: float(f"{value:.2g}") for name, value in zip(bounds, point, strict=True)} for point in points]
+    named = {f"{rule}:" + ",".join(f"{name}={value}" for name, value in each.items()): each for each in settings}
+    names = list(named)
+    for round_index in range(N_ROUNDS):
+        results = compare(names, scenario, n_episodes * 2**round_index, SEED + round_index, baseline=None)
+        losses = loss(results.summary, scenario).sort_values()
+        names = list(losses.index[: math.ceil(len(names) / 2)])
+    print(losses.to_string(), end="\n\n", flush=True)
+    return named[names[0]]
+
+
+def cost(summary, scenario):
+    """The true error plus priced energy. The reward's own spread cannot show that the filter has been misled."""
+    scale = measure_scale(scenario)
+    step_energy = summary["energy"] / scenario.n_steps
+    return summary["rmse"] / scale.spread + scale.price * scenario.reward.energy_weight * step_energy / scale.energy
+
+
+def lost_return(summary, scenario):
+    """The lifetime reward pays for each step of life, less its spread and priced energy."""
+    return -summary["return"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--effort", type=float, default=1.0, help="multiplies the number of episodes")
+    effort = parser.parse_args().effort
+
+    def episodes(n):
+        return max(round(n * effort), 2)
+
+    faulty = resolve("UWSNFaulty-v0")
+    plain = resolve("UWSNTrack-v0", n_passes=faulty.n_passes, faults={"biased_share": faulty.faults.biased_share})
+    calibrating = tune("health", faulty, {"distrust": (0.01, 1), "bonus": (0.02, 2)}, cost, episodes(100))
+    uncalibrated = tune("health", plain, {"distrust": (0.2, 8)}, cost, episodes(60))
+    battery = tune("battery", resolve("UWSNLifetime-v0"), {"exponent": (2, 20)}, lost_return, episodes(30))
+
+    print(f"BATTERY_EXPONENT = {battery['exponent']}")
+    print(f'DISTRUST = {{"plain": {uncalibrated["distrust"]}, "calibrating": {calibrating["distrust"]}}}')
+    print(f"BONUS_SHARE = {calibrating['bonus'] / faulty.reward.calibration_weight:.2g}")
+
+
+if __name__ == "__main__":
+    main()
