@@ -1,16 +1,18 @@
 """RL Zoo's experiment manager, with this package's configs, scenarios and batched environment."""
 
 import copy
-import itertools
+import inspect
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
-from rl_zoo3 import ALGOS, get_latest_run_id
+from rl_zoo3 import ALGOS
 from rl_zoo3.exp_manager import ExperimentManager
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.utils import get_latest_run_id
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from sb3_uwsn import ENV_IDS
@@ -39,6 +41,18 @@ from sb3_uwsn.scenario.yaml_files import read_yaml
 MAX_EVALUATION_COPIES = 128
 
 _SCHEDULED = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
+
+
+def _new_folder(parent: str, name: str) -> str:
+    """Make ``name_1``, or the next that is free. Making a folder succeeds for only one of the runs that try at once."""
+    Path(parent).mkdir(parents=True, exist_ok=True)
+    number = get_latest_run_id(parent, name)
+    while True:
+        number += 1
+        folder = Path(parent, f"{name}_{number}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            return str(folder)
 
 
 class Manager(ExperimentManager):
@@ -119,15 +133,9 @@ class Manager(ExperimentManager):
         return hyperparams
 
     def create_log_folder(self) -> None:
-        """Take the next number that is free. Making a folder succeeds for only one of the runs that try at once."""
-        Path(self.log_path).mkdir(parents=True, exist_ok=True)
-        for number in itertools.count(get_latest_run_id(self.log_path, self.env_name) + 1):
-            folder = Path(self.save_path) if self._has_unique_name else Path(self.log_path, f"{self.env_name}_{number}")
-            with suppress(FileExistsError):
-                folder.mkdir(exist_ok=self._has_unique_name)
-                break
-        self.save_path = str(folder)
-        self.params_path = str(folder / self.env_name)
+        if not self._has_unique_name:
+            self.save_path = _new_folder(self.log_path, self.env_name)
+            self.params_path = f"{self.save_path}/{self.env_name}"
         super().create_log_folder()
         if self.env_id in ENV_IDS:
             Scenario(**self.env_kwargs["scenario"]).to_yaml(Path(self.params_path) / SCENARIO_FILE)
@@ -146,6 +154,13 @@ class Manager(ExperimentManager):
                     eval_freq=self.eval_freq,
                     deterministic=self.deterministic_eval,
                 )
+
+    def learn(self, model: BaseAlgorithm) -> None:
+        if self.tensorboard_log:  # SB3 numbers these folders as the zoo does its own, with the same race
+            name = inspect.signature(model.learn).parameters["tb_log_name"].default
+            formats = ["stdout", "tensorboard"] if self.verbose else ["tensorboard"]
+            model.set_logger(configure(_new_folder(self.tensorboard_log, name), formats))
+        super().learn(model)
 
     def _preprocess_action_noise(self, *args: Any) -> dict[str, Any]:
         hyperparams = super()._preprocess_action_noise(*args)  # the last step that removes the zoo's own keys

@@ -36,7 +36,8 @@ _CALLED = {"env_wrapper": gym.Wrapper, "vec_env_wrapper": VecEnv, "callback": Ba
 _KNOWN_CLASS = re.compile(r"((th\.)?nn|th\.optim)\.[A-Z]\w*|RMSpropTFLike|HerReplayBuffer")
 _PLAIN_SYNTAX = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.keyword, ast.Load, ast.UnaryOp, ast.BinOp)
 _ARITHMETIC = (ast.UAdd, ast.USub, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv)
-_TAGS_OF_DATA = re.compile(rb"!!python/(tuple|object/apply:collections\.OrderedDict)(?=\s)")
+_TAGS_OF_DATA = re.compile(rb"!!python/(tuple|object/apply:collections\.OrderedDict|name:torch\.[\w.]+)(?=\s)")
+"""What the zoo writes for tuples, ordered dicts and layers. A run is watched as well without these tags."""
 
 
 def untrusted(reason: str) -> InputError:

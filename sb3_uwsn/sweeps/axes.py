@@ -5,7 +5,10 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
+from os import PathLike
 from typing import Any, get_args, get_origin
+
+import numpy as np
 
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.integrations.zoo_entries import with_numbers
@@ -99,8 +102,17 @@ def expand(
                 holder[group] = dict(holder[group])  # a copy, as the variants share the entry
                 holder = holder[group]
             holder[last] = value
-            point[column(keys)] = with_numbers(value) if isinstance(value, str | int | float) else shown(value)
+            point[column(keys)] = _in_a_column(value)
         yield Variant(name, point), chosen
+
+
+def _in_a_column(value: Any) -> str | float:
+    """A number as a number, and anything else as text."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, PathLike):
+        return str(value)
+    return with_numbers(value) if isinstance(value, str | int | float) else shown(value)
 
 
 def _has(values: list[Any], kind: Any) -> bool:

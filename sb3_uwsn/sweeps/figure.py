@@ -1,5 +1,6 @@
 """A sweep's figure: a column of panels for each axis, and a row for each main metric."""
 
+import math
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from sb3_uwsn.sweeps.tables import main_metrics
 MAX_SERIES = 20
 """More lines than this cannot be told apart in one panel."""
 MAX_TICKS = 12
+MAX_NAMED_TICKS = 24
 LOG_FROM = 12
 """An axis whose values span this ratio is logarithmic."""
 PANEL_WIDTH = 5.2  # inches
@@ -158,9 +160,10 @@ def _label_axis(panel: Axes, axis: str, places: dict[Any, float], is_numeric: bo
     elif 0 < LOG_FROM * min(places) <= max(places):
         panel.set_xscale("log")
     if len(places) <= MAX_TICKS or not is_numeric:
-        texts = [textwrap.fill(shown(value), 18, max_lines=3, placeholder="…") for value in places]
+        ticks = list(places)[:: math.ceil(len(places) / MAX_NAMED_TICKS)]
+        texts = [textwrap.fill(shown(value), 18, max_lines=3, placeholder="…") for value in ticks]
         slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if len(places) > 4 and not is_numeric else {}
-        panel.set_xticks(list(places.values()), texts, parse_math=False, **slant)
+        panel.set_xticks([places[value] for value in ticks], texts, parse_math=False, **slant)
         panel.set_xticks([], minor=True)
     panel.set_xlabel(axis, parse_math=False)
 

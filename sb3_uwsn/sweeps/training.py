@@ -12,11 +12,6 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 from sb3_uwsn.envs.batched import make_batched_env
 from sb3_uwsn.envs.recommended import LinearDecay
 from sb3_uwsn.integrations.zoo_entries import check_names, check_policy, linear_start
-from sb3_uwsn.network.memory import Networks
-from sb3_uwsn.scenario.groups import Reward
-from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.schedulers.adapters import as_scheduler
-from sb3_uwsn.schedulers.base import Scheduler
 from sb3_uwsn.schedulers.import_paths import import_object
 from sb3_uwsn.sweeps.algorithms import find_algorithm
 
@@ -24,25 +19,6 @@ FIRST_SEED = 2**60
 SEEDS_PER_RUN = 2**26
 """Each run has a block of episode seeds to itself, apart from those of ``compare`` and of the pilot passes."""
 MAX_CURVE_POINTS = 1000
-
-
-class AsTrained(Scheduler):
-    """A model that was trained on another reward. Observations hold priced costs, so it gets them at its own price."""
-
-    def __init__(self, scenario: Scenario, model: Any, reward: Reward) -> None:
-        super().__init__(scenario)
-        self._inner = as_scheduler(model, scenario.replace(reward=reward.model_dump()))
-
-    def reset(self, seeds: np.ndarray) -> None:
-        self._inner.reset(seeds)
-
-    def decide(self, networks: Networks, features: np.ndarray | None = None) -> np.ndarray:
-        return self._inner.decide(networks)
-
-
-def as_trained(model: Any, trained_on: Scenario, scenario: Scenario) -> Any:
-    """What stands for a model in the comparison."""
-    return model if trained_on.reward == scenario.reward else AsTrained(scenario, model, trained_on.reward)
 
 
 class _Curve(VecEnvWrapper):

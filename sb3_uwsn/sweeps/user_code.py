@@ -59,8 +59,8 @@ class Sources:
         self.files.add(file)
         try:
             nodes = list(ast.walk(ast.parse(read(file), str(file))))
-        except (SyntaxError, ValueError) as error:  # the second is for null bytes
-            raise ScenarioError(f"{file} is not valid Python: {error}") from None
+        except (SyntaxError, ValueError):  # the second is for null bytes. If it is ever imported, that will say so
+            return
         names = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes}
         texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
         # What the file names relative to itself: data, and folders that it may add to the search path.

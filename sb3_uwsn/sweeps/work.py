@@ -56,14 +56,13 @@ def _run(cell: Cell, folder: Path, scratch: Path) -> Finished:
     with fresh_imports(search_first, cell.modules):
         scenario = Scenario(**settings["scenario"])
         if cell.trains:
-            from sb3_uwsn.sweeps.training import as_trained, train  # PyTorch is slow to import
+            from sb3_uwsn.sweeps.training import train  # PyTorch is slow to import
 
             model, training = train(settings["env"], cell.seed, cell.trust, **settings["training"])
             label = as_given["training"]["algorithm"]
-            contender = as_trained(model, Scenario(**settings["training"]["scenario"]), scenario)
         else:
             label = as_given["scheduler"]
-            contender = settings["scheduler"]
+        contender = settings.get("scheduler", model)
         results = compare(
             {label: contender}, scenario, settings["episodes"], cell.seed, baseline=None, trust=cell.trust
         )

@@ -76,6 +76,13 @@ def test_a_model_trained_on_another_task_acts_as_it_does_there(train_on):
     assert row["return"] != at_home["return"]  # it is scored by the common reward
 
 
+def test_a_stock_algorithm_trained_on_another_reward_acts_as_it_does_there():
+    dear = {"reward": {"energy_weight": 900}}
+    row = sweep(algorithms={"dqn": {"train_on": dear, "hyperparameters": TINY}}).cells.iloc[0]
+    at_home = compare([row["model"]], Scenario(**dear), 4, baseline=None, trust=True).summary.iloc[0]
+    assert (row["rmse"], row["energy"]) == (at_home["rmse"], at_home["energy"])
+
+
 def test_a_reward_of_ones_own():
     Path("pay.py").write_text("def flat(state, outcome): return 2.0")
     results = sweep(algorithms={"dqn": {"reward_fn": "pay:flat", "hyperparameters": TINY}})
@@ -190,6 +197,7 @@ def test_a_cell_of_format_1_opens():
         ("{schedulers: [dp], version: 2}", "upgrade"),
         ("schedulers: {'=cmd()': dp}", "starts with a letter"),
         ("schedulers: {dp: {weight: 0.5}}", "greedy:price=0.1"),
+        ("schedulers: ['gone.py:rule']", "cannot read .*gone.py"),
         ("schedulers: [gone.zip]", "cannot read .*gone.zip"),
         ("{schedulers: [dp], scenarios: {a: {n_nodes: []}}}", "n_nodes: .*at least one"),
         ("{schedulers: [dp], scenarios: {a: {n_nodes: [9, 9]}}}", "'a, n_nodes=9' is given twice"),

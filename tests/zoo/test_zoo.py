@@ -178,11 +178,13 @@ def test_a_search_whose_trials_are_all_refused_says_why():
 
 
 def test_runs_that_start_at_once_get_their_own_folders(monkeypatch):
-    """The second run starts and ends after the first has seen which numbers are taken."""
+    """Both look for the latest number before either has made its folder."""
+    monkeypatch.setattr("stable_baselines3.common.utils.get_latest_run_id", lambda *_: 0)
     monkeypatch.setattr("rl_zoo3.exp_manager.get_latest_run_id", lambda *_: 0)
     monkeypatch.setattr("sb3_uwsn.integrations.zoo_manager.get_latest_run_id", lambda *_: 0)
     for seed in (1, 2):
-        run(f"train --seed {seed} -n 4 --eval-freq -1")
+        run(f"train --seed {seed} -n 4 --eval-freq -1 -tb board")
+    assert sorted(file.parent.name for file in Path("board").rglob("events.*")) == ["D3QNPER_1", "D3QNPER_2"]
     assert [D3QNPER.load(file).seed for file in sorted(Path("logs").rglob("*.zip"))] == [1, 2]
 
 

@@ -68,7 +68,7 @@ def no_pickle(monkeypatch):
 
 def test_our_own_run_is_watched_without_pickle_as_sb3s_loader_shows_it(no_pickle):
     write_config(normalize="dict(norm_reward=False)", policy_kwargs="dict(activation_fn=nn.Tanh, net_arch=[8] * 2)")
-    run(f"{TRAIN} -conf own.yml --env-kwargs max_episode_steps:40")
+    run(f"{TRAIN} -conf own.yml --env-kwargs max_episode_steps:40 -params policy_kwargs:dict(activation_fn=nn.ELU)")
     trusted = run(f"{ENJOY} --trust")
     no_pickle()
     assert "Episodes" in trusted
