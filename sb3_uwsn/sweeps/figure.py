@@ -135,7 +135,7 @@ def _draw_column(plots: SubFigure, column: Column, summary: pd.DataFrame, metric
         for index, (label, style) in enumerate(styles.items()):
             if label in column.levels:
                 mean, low, high = table.loc[column.levels[label]]
-                handles[label] = panel.axhline(mean, **style)
+                handles[label] = panel.axhline(mean, **style | {"marker": ""})
                 panel.axhspan(low, high, color=style["color"], alpha=0.12, lw=0)
                 continue
             rows = column.series[label]

@@ -57,8 +57,9 @@ class Sources:
         if file in self.files:
             return
         self.files.add(file)
+        source = read(file)
         try:
-            nodes = list(ast.walk(ast.parse(read(file), str(file))))
+            nodes = list(ast.walk(ast.parse(source, str(file))))
         except (SyntaxError, ValueError):  # the second is for null bytes. If it is ever imported, that will say so
             return
         names = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes}

@@ -31,6 +31,7 @@ def sweep(seeds=1, **settings):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sb3_uwsn.sweeps.results.encode", lambda *_: b"")  # slow, and tested with the axes
 
 
 def test_cells_equal_compare_and_the_summary_equals_scipys_intervals():

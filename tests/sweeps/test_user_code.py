@@ -36,6 +36,7 @@ def sweep(trust=False, **settings):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sb3_uwsn.sweeps.results.encode", lambda *_: b"")  # slow, and tested with the axes
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,14 @@ def test_an_edit_to_anything_that_a_rule_imports_runs_it_again(scheduler, files,
     second = sweep(schedulers={"mine": scheduler})
     assert second.n_reused == 0
     assert second.cells["rmse"].item() > first.cells["rmse"].item()
+
+
+def test_a_file_that_is_no_python_is_refused_and_one_that_lacks_a_package_fails_alone():
+    write({"broken.py": "def mine(:", "needy.py": "import only_on_the_cluster"})
+    with pytest.raises(ScenarioError, match=r"broken\.py"):
+        sweep(schedulers=["dp", "broken:mine"])
+    results = sweep(schedulers=["dp", "needy:mine"])
+    assert len(results.cells) == 1 and "only_on_the_cluster" in repr(results)
 
 
 def test_a_module_that_the_caller_imported_before_an_edit_is_not_used(monkeypatch):
