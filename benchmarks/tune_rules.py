@@ -1,6 +1,6 @@
 """Tune the defaults of the ``health`` and ``battery`` rules, and print them for ``schedulers/one_step.py``.
 
-Run with ``python benchmarks/tune_rules.py``; it takes about three CPU minutes. Each rule is tuned where the learner is
+Run with ``python benchmarks/tune_rules.py``; it takes two to three CPU minutes. Each rule is tuned where the learner is
 set against it. Its price stays greedy's, since that is the trade-off which a
 comparison sweeps. All settings face the same episodes, which no result and no training uses.
 """
@@ -23,16 +23,23 @@ N_ROUNDS = 3
 """After each round the better half goes on, to twice the episodes (successive halving)."""
 
 
-def tune(rule, scenario, bounds, loss, n_episodes):
-    """The best of quasi-random settings, with each argument spread evenly on a log scale between its bounds."""
+def tune(rule, scenarios, bounds, loss, n_episodes):
+    """The best of quasi-random settings, with each argument spread evenly on a log scale between its bounds.
+
+    Each scenario's losses count in proportion to their mean.
+    """
     low, high = np.log(list(bounds.values())).T
     points = np.exp(qmc.scale(qmc.Sobol(len(bounds), seed=SEED).random(N_SETTINGS), low, high))
     settings = [{name: float(f"{value:.2g}") for name, value in zip(bounds, point, strict=True)} for point in points]
     named = {f"{rule}:" + ",".join(f"{name}={value}" for name, value in each.items()): each for each in settings}
     names = list(named)
     for round_index in range(N_ROUNDS):
-        results = compare(names, scenario, n_episodes * 2**round_index, SEED + round_index, baseline=None)
-        losses = loss(results.summary, scenario).sort_values()
+        losses = 0
+        for scenario in scenarios:
+            results = compare(names, scenario, n_episodes * 2**round_index, SEED + round_index, baseline=None)
+            own = loss(results.summary, scenario)
+            losses += own / own.abs().mean()
+        losses = losses.sort_values()
         names = list(losses.index[: math.ceil(len(names) / 2)])
     print(losses.to_string(), end="\n\n", flush=True)
     return named[names[0]]
@@ -59,10 +66,11 @@ def main():
         return max(round(n * effort), 2)
 
     faulty = resolve("UWSNFaulty-v0")
-    plain = resolve("UWSNTrack-v0", n_passes=faulty.n_passes, faults={"biased_share": faulty.faults.biased_share})
-    calibrating = tune("health", faulty, {"distrust": (0.01, 1), "bonus": (0.02, 2)}, cost, episodes(100))
-    uncalibrated = tune("health", plain, {"distrust": (0.2, 8)}, cost, episodes(60))
-    battery = tune("battery", resolve("UWSNLifetime-v0"), {"exponent": (2, 20)}, lost_return, episodes(30))
+    # Outliers make health a poor guide for the plain tracker, and its one default must serve with and without them.
+    plain = [faulty.replace(tracker="plain"), faulty.replace(tracker="plain", faults={"outlier_rate": 0})]
+    calibrating = tune("health", [faulty], {"distrust": (0.01, 1), "bonus": (0.02, 2)}, cost, episodes(100))
+    uncalibrated = tune("health", plain, {"distrust": (0.2, 8)}, cost, episodes(50))
+    battery = tune("battery", [resolve("UWSNLifetime-v0")], {"exponent": (2, 20)}, lost_return, episodes(30))
 
     print(f"BATTERY_EXPONENT = {battery['exponent']}")
     print(f'DISTRUST = {{"plain": {uncalibrated["distrust"]}, "calibrating": {calibrating["distrust"]}}}')

@@ -41,8 +41,8 @@ def observation_kind(layout: ItemLayout | ScoreLayout | None) -> str | None:
 class Observer:
     """Poses the problems of one scenario, and encodes them as its observations."""
 
-    latest = b""
-    """The content of the observations that it made last, by which a scheduler knows an environment's present ones."""
+    latest = np.empty(0, np.float32)
+    """The observations that it made last, by which a scheduler knows an environment's present ones."""
 
     def __init__(self, scenario: Scenario, scale: Scale) -> None:
         self.scenario = scenario
@@ -86,9 +86,8 @@ class Observer:
 
     def observe(self, networks: Networks, values: np.ndarray | None = None) -> np.ndarray:
         """The observations of a batch of networks, from their features if those are at hand."""
-        observations = self._scores(networks) if self.as_paper else self.features(networks, values)
-        self.latest = observations.tobytes()
-        return observations
+        self.latest = self._scores(networks) if self.as_paper else self.features(networks, values)
+        return self.latest
 
     def masks(self, networks: Networks) -> np.ndarray:
         """The valid actions (batch, n_actions)."""

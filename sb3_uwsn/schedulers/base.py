@@ -153,8 +153,7 @@ class Scheduler:
         return (actions if observations.ndim > 1 else actions.reshape(())), state
 
     def _actions(self, observations: np.ndarray) -> np.ndarray:
-        latest = b"".join([core.observer.latest for core in self._cores])
-        if latest and observations.tobytes() == latest:
+        if self._are_latest(observations):
             choices = [self.decide(core.simulator.networks) for core in self._cores]
             places = np.concatenate(choices) if len(choices) > 1 else choices[0]
         else:
@@ -163,6 +162,14 @@ class Scheduler:
                 raise out_of_reach("the network's state")
             places = self._solve(StoredProblem(self._env_observer, features, self.observer is self._env_observer))
         return self.observer.action_space.encode_rows(places)
+
+    def _are_latest(self, observations: np.ndarray) -> bool:
+        if not self._cores:
+            return False
+        latest = [core.observer.latest for core in self._cores]
+        if len(latest) == 1 and observations is latest[0]:
+            return True
+        return observations.size > 0 and observations.tobytes() == b"".join([part.tobytes() for part in latest])
 
     def _solve(self, problem: Problem) -> np.ndarray:
         if self._rule_is_select:

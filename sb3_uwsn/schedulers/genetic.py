@@ -163,7 +163,7 @@ class Genetic(Scheduler):
     def choose(self, problem: Problem) -> np.ndarray:
         objective = self.observer.paper_objective(problem, self.weight)
         chosen = first_places(objective.n_available, *self.sizes)
-        for b in np.flatnonzero(objective.n_available > self.sizes[0]):
+        for b in np.flatnonzero(objective.n_available > self.sizes[0]).tolist():
             # The order of the costs marks a problem. Unlike the costs themselves, it survives a stored observation.
             mark = zlib.crc32(problem.costs[b].astype(np.float32).argsort(kind="stable").tobytes())
             search = _Search(objective.of_network(b), self.sizes, self.population, self.seed << 32 | mark)

@@ -116,7 +116,8 @@ class Pretrained(Learned):
             raise InputError(f"task should be one of {', '.join(SHIPPED)}, got {task!r}")
         network = load_policy(WEIGHTS / f"{self.task}.zip").q_net
         super().__init__(env, network, price_factor)  # type: ignore[arg-type]
-        self._rule = RULES[self.task](self.scenario)
+        options = {"exponent": self.scenario.reward.battery_exponent} if self.task == "lifetime" else {}
+        self._rule = RULES[self.task](self.scenario, **options)
         self._rule.price *= self.price_factor
         row, context = named_columns(self.observer.layout)
         ranges = TRAINED_RANGES[self.task]
@@ -129,10 +130,10 @@ class Pretrained(Learned):
         context = features[:, -self.observer.layout.context_size :]
         unfamiliar = (context[:, LOG_SPREAD] < LEAST_LOG_SPREAD) | (context[:, CARRY] > MOST_CARRY)
         chosen = self._search(problem, features)
-        self._n_steps += np.count_nonzero(problem.n_available)
+        self._n_steps += int(np.count_nonzero(problem.n_available))
         if np.count_nonzero(unfamiliar):
             chosen[unfamiliar] = self._rule.choose(problem)[unfamiliar]
-            self._n_unfamiliar += np.count_nonzero(problem.n_available[unfamiliar])
+            self._n_unfamiliar += int(np.count_nonzero(problem.n_available[unfamiliar]))
             if self._n_unfamiliar > max(self._n_steps / 4, 100):
                 _say_out_of_range(self.scenario, self.task)
         return chosen

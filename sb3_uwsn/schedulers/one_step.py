@@ -17,9 +17,9 @@ MAX_DP_SUBSETS = 10_000_000
 MAX_BIAS_SHARE = 1 - 1e-6
 """A bearing with no noise would teach without end."""
 
-BATTERY_EXPONENT = 5.5
-DISTRUST = {"plain": 1.0, "calibrating": 0.05}
-BONUS_SHARE = 0.3
+BATTERY_EXPONENT = 17.0
+DISTRUST = {"plain": 2.3, "calibrating": 0.071}
+BONUS_SHARE = 0.49
 """The rules' defaults, as ``benchmarks/tune_rules.py`` prints them."""
 
 

@@ -9,6 +9,7 @@ from sb3_uwsn.cli import app
 from sb3_uwsn.d3qn_per import load_policy
 from sb3_uwsn.d3qn_per.subset_network import SubsetQNetwork
 from sb3_uwsn.scenario.presets import resolve
+from sb3_uwsn.schedulers.adapters import as_scheduler
 from sb3_uwsn.schedulers.learned import SHIPPED, WEIGHTS, Learned, _say_out_of_range, shipped_policy
 
 from .problems import run
@@ -77,7 +78,7 @@ def test_the_shipped_policy_transfers(settings):
         ("UWSNTrack-v0", "greedy", {"step_time": 6}, True),
         ("UWSNTrack-v0", "greedy", {"step_time": 10}, True),
         ("UWSNTrack-v0", "greedy", {"step_time": 60, "target": {"speed": 0.5}}, True),
-        ("UWSNLifetime-v0", "battery", {"step_time": 10, "n_passes": 2}, True),
+        ("UWSNLifetime-v0", "battery:exponent=5.5", {"step_time": 10, "n_passes": 2}, True),
         ("UWSNFaulty-v0", "health", {"step_time": 10, "n_passes": 2}, True),
     ],
     ids=str,
@@ -85,7 +86,7 @@ def test_the_shipped_policy_transfers(settings):
 def test_far_from_its_training_the_shipped_policy_stays_near_the_rule(env_id, rule, settings, is_told, caplog):
     _say_out_of_range.cache_clear()
     scenario = resolve(env_id, **settings)
-    ours, rules = (run(make_scheduler(name, scenario), 200) for name in ("pretrained", rule))
+    ours, rules = (run(as_scheduler(name, scenario), 200) for name in ("pretrained", rule))
     assert ours["energy"].mean() < 1.05 * rules["energy"].mean()
     assert np.median(ours["spread"]) < 1.05 * np.median(rules["spread"])
     assert caplog.text.count("out of its range") == is_told
