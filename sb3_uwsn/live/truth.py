@@ -5,9 +5,10 @@ import numpy as np
 from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.readers.cells import listing
 from sb3_uwsn.readers.geo import Origin
+from sb3_uwsn.readers.tables import Table
 from sb3_uwsn.scenario.bearings import BearingLog
 from sb3_uwsn.scenario.sources import TracksFile
-from sb3_uwsn.scenario.tracks import Track, tracks_and_start
+from sb3_uwsn.scenario.tracks import MAX_ROWS, Track, tracks_and_start
 
 
 def read_truth(source: TracksFile, log: BearingLog, origin: Origin | None, origin_given: bool = False) -> list[Track]:
@@ -18,8 +19,8 @@ def read_truth(source: TracksFile, log: BearingLog, origin: Origin | None, origi
     """
     if log.times is None:
         raise ScenarioError("the log has no times, so no truth can be matched to it")
-    still_counts = source if source.min_speed is not None else TracksFile.of(source, min_speed=0.0)
-    tracks, start = tracks_and_start(still_counts, origin)
+    options = {"min_speed": source.min_speed or 0.0}  # A target that lies still has a true position too.
+    tracks, start = tracks_and_start(Table(TracksFile, source, options, MAX_ROWS), origin)
     if origin is None and tracks.origin is not None:
         raise ScenarioError("origin: the layout is in metres and the truth in degrees; give the layout's [lat, lon]")
     if origin is not None and tracks.origin is None and not origin_given:

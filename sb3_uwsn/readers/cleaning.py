@@ -1,7 +1,5 @@
 """Cutting raw fixes into clean stretches of travel. All targets are handled at once, as runs of one sorted array."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 WINDOW = 7  # fixes in a running median, which therefore sees through three wild ones in a row
@@ -14,34 +12,24 @@ MOORED_TIME = 300.0
 _BATCH = 20_000
 
 
-@dataclass(frozen=True)
 class Fixes:
     """Fixes sorted by target, then by time. ``points`` are east + i north, and ``rows`` index the file's rows."""
 
-    targets: np.ndarray
-    times: np.ndarray
-    points: np.ndarray
-    rows: np.ndarray
+    def __init__(self, targets: np.ndarray, times: np.ndarray, points: np.ndarray, rows: np.ndarray) -> None:
+        self.targets = targets
+        self.times = times
+        self.points = points
+        self.rows = rows
+        self.first = np.diff(targets, prepend=-1) != 0  # true at each target's first fix
+        self.intervals = np.ediff1d(times, to_begin=0)  # from the fix before, so meaningless at a target's first
+
+    @property
+    def moves(self) -> np.ndarray:
+        """The way from the fix before, which is too large to keep."""
+        return np.ediff1d(self.points, to_begin=0)
 
     def __getitem__(self, keep: np.ndarray) -> "Fixes":
-        if keep.all():
-            return self
-        return Fixes(self.targets[keep], self.times[keep], self.points[keep], self.rows[keep])
-
-    @property
-    def first(self) -> np.ndarray:
-        """True at each target's first fix."""
-        return np.diff(self.targets, prepend=-1) != 0
-
-    @property
-    def intervals(self) -> np.ndarray:
-        """Seconds since the fix before. Meaningless at a target's first fix."""
-        return _changes(self.times)
-
-    @property
-    def steps(self) -> np.ndarray:
-        """Metres from the fix before. Meaningless at a target's first fix."""
-        return np.abs(_changes(self.points))
+        return self if keep.all() else Fixes(self.targets[keep], self.times[keep], self.points[keep], self.rows[keep])
 
 
 def runs(first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,7 +40,8 @@ def runs(first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def find_wild(fixes: Fixes, max_speed: float) -> np.ndarray:
     """Fixes that lie much further from their neighbours' median than the target's own pace can explain."""
-    first, moves, intervals = fixes.first, _changes(fixes.points), fixes.intervals
+    first = fixes.first
+    moves = fixes.moves
     steps = np.abs(moves)
     wild = np.zeros(len(first), bool)
     # Only a fix close in order to a leap can be wild. And in a window that keeps heading into one quadrant, the middle
@@ -67,7 +56,7 @@ def find_wild(fixes: Fixes, max_speed: float) -> np.ndarray:
         far = (off > JITTER) & (lengths[run] > 2)
         part, run, near, off = part[far], run[far], near[far], off[far]
         windows = (_windows(part, starts[run] + 1, lengths[run] - 1, size) for size in (2 * WINDOW + 1, 5))
-        wide, narrow = (_median(steps[window] / np.maximum(intervals[window], 1e-3)) for window in windows)
+        wide, narrow = (_median(steps[window] / np.maximum(fixes.intervals[window], 1e-3)) for window in windows)
         # At a target's ends the window is lopsided, and a brief departure from a mooring must not look wild.
         pace = np.where(near[:, WINDOW // 2] == part, wide, narrow)
         span = _median(np.abs(fixes.times[near] - fixes.times[part, None])) + CLOCK_SLACK
@@ -78,7 +67,7 @@ def find_wild(fixes: Fixes, max_speed: float) -> np.ndarray:
 def find_breaks(fixes: Fixes, max_gap: float | None, max_speed: float) -> np.ndarray:
     """True at each fix that starts a new piece: a target's first, or one after a silence or an impossible jump."""
     first, intervals = fixes.first, fixes.intervals
-    breaks = first | (fixes.steps > JITTER + max_speed * (intervals + CLOCK_SLACK))
+    breaks = first | (np.abs(fixes.moves) > JITTER + max_speed * (intervals + CLOCK_SLACK))
     if max_gap is not None:
         return breaks | (intervals > max_gap)
     silent = ~first & (intervals > SHORTEST_GAP)
@@ -131,13 +120,6 @@ def _stays(fixes: Fixes, begins: np.ndarray, ends: np.ndarray, min_speed: float)
     # The points in between tell a round trip from a stay.
     probes = begins + spans * np.array([[1], [2], [3]]) // 4
     return begins[(np.abs(fixes.points[probes] - homes) < reach).all(axis=0)]
-
-
-def _changes(values: np.ndarray) -> np.ndarray:
-    """Each value less the one before, and 0 for the first. Unlike ``np.diff(prepend=...)``, it makes no copy."""
-    changes = np.zeros_like(values)
-    np.subtract(values[1:], values[:-1], out=changes[1:])
-    return changes
 
 
 def _widen(mask: np.ndarray) -> np.ndarray:

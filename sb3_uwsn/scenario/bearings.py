@@ -10,11 +10,9 @@ import pandas as pd
 
 from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.readers.cells import listing
-from sb3_uwsn.readers.columns import BEARING_ROLES
-from sb3_uwsn.readers.nodes import match_nodes, spread
-from sb3_uwsn.readers.reports import Reports, check_one_target, read_levels_file, read_reports
+from sb3_uwsn.readers.reports import Reports, check_one_target, match_nodes, read_reports, read_wide_levels, spread
 from sb3_uwsn.readers.tables import Roles, Table
-from sb3_uwsn.readers.times import read_times
+from sb3_uwsn.readers.times import Times, read_times
 from sb3_uwsn.scenario.layouts import Layout
 from sb3_uwsn.scenario.sources import BearingsFile
 
@@ -69,14 +67,11 @@ def read_bearings(path: str | PathLike[str] | BearingsFile | pd.DataFrame, **opt
     :param options: Any setting of :class:`BearingsFile`, such as ``unit="radians"``.
     :raises ScenarioError: If the file is unreadable or ambiguous.
     """
-    source = BearingsFile.of("DataFrame" if isinstance(path, pd.DataFrame) else path, **options)
-    table = Table(source, BEARING_ROLES, MAX_ROWS, path if isinstance(path, pd.DataFrame) else None)
-    reports = read_reports(table, source.unit, source.convention)
-    times = read_times(table, source.time_unit)
-    if source.levels_path:
-        levels_source = BearingsFile.of(source, path=source.levels_path, where={}, columns={}, header=())
-        other = Table(levels_source, BEARING_ROLES, MAX_ROWS)
-        reports = replace(reports, levels=read_levels_file(table, other, reports, times, source.time_unit))
+    table = Table(BearingsFile, path, options, MAX_ROWS)
+    reports = read_reports(table)
+    times = read_times(table)
+    if table.source.levels_path:
+        reports = replace(reports, levels=_read_levels_file(table, reports, times))
     seconds, start = times.from_start() if times else (None, None)
     if times:  # Otherwise each row stands alone.
         check_one_target(table, reports)
@@ -86,12 +81,34 @@ def read_bearings(path: str | PathLike[str] | BearingsFile | pd.DataFrame, **opt
     return BearingLog(moments if times else None, start, reports.nodes, bearings, levels, table.report(), table.roles)
 
 
+def _read_levels_file(table: Table[BearingsFile], reports: Reports, times: Times | None) -> np.ndarray:
+    """The levels of a second wide table, for each row of the first: by time if both have one, else by row."""
+    if reports.places is not None:
+        raise table.error("is a long table, so its levels belong in a column of its own and not in levels_path")
+    options = {"path": table.source.levels_path, "where": (), "columns": (), "header": ()}
+    other = Table(BearingsFile, table.source, options, MAX_ROWS)
+    other.load(everything=not other.candidates["level"])
+    levels = pd.DataFrame(read_wide_levels(other, reports.nodes, alone=True), other.frame.index - other.rows.first)
+    table.roles["level"] = other.roles["level"]
+    table.dropped += other.dropped
+    if times and (other_times := read_times(other)):
+        levels = levels.groupby(other_times.seconds).first().reindex(times.seconds)
+        if levels.isna().all(axis=None):
+            raise other.error(f"shares no time with {table.source.path}; check levels_path")
+    elif table.length == other.length:  # Rows without any value are not loaded, but still count.
+        levels = levels.reindex(table.frame.index - table.rows.first)
+    elif len(levels) != len(table.frame):
+        counts = f"has {len(levels):,} rows and {table.source.path} has {len(table.frame):,}"
+        raise other.error(f"{counts}; check levels_path")
+    return levels.to_numpy()
+
+
 def _row_keys(table: Table, reports: Reports, seconds: np.ndarray | None) -> np.ndarray:
     """For each of the table's rows, a number that it shares with the other reports of its moment or event."""
     if reports.places is None:
         return np.arange(len(table.frame), dtype=float) if seconds is None else seconds
     if (seconds is None or "event" in table.named) and (event := table.find("event")):
-        codes, _ = table.names(event)
+        codes = table.names(event).codes
         keys = np.where(codes < 0, np.nan, codes)
         # An event happens when the first node hears it.
         return keys if seconds is None else pd.Series(seconds).groupby(keys).transform("min").to_numpy()
@@ -104,36 +121,30 @@ def _row_keys(table: Table, reports: Reports, seconds: np.ndarray | None) -> np.
 
 def _gather(table: Table, reports: Reports, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The distinct keys in order, with their bearings and levels. Of a node's repeated reports the first counts."""
-    usable = np.isfinite(keys)
-    table.drop(~usable, "without a time")
+    usable = table.drop(np.isnan(keys), "without a time")
     if reports.places is not None:
-        table.drop(usable & (reports.places < 0), "without a node")
-        usable &= reports.places >= 0
+        usable &= table.drop(usable & (reports.places < 0), "without a node")
     moments, slots = np.unique(keys[usable], return_inverse=True)
     n_nodes = len(reports.nodes)
     if len(moments) * n_nodes > MAX_CELLS:
-        raise table.error(
-            f"has {len(moments):,} moments of {n_nodes:,} nodes, and the limit on their product is {MAX_CELLS:,};"
-            " choose some with where"
-        )
+        size = f"{len(moments):,} moments of {n_nodes:,} nodes"
+        raise table.error(f"has {size}, and the limit on their product is {MAX_CELLS:,}; choose some with where")
     cells = slots[:, None] * n_nodes + (np.arange(n_nodes) if reports.places is None else reports.places[usable, None])
 
     def place(values: np.ndarray) -> np.ndarray:
         known = np.isfinite(values)
-        filled, firsts = np.unique(cells[known], return_index=True)
-        grid = np.full((len(moments), n_nodes), np.nan)
-        grid.flat[filled] = values[known][firsts]
-        return grid
+        grid = np.full(len(moments) * n_nodes, np.nan)
+        grid[cells[known][::-1]] = values[known][::-1]  # Of the values for one index, NumPy keeps the last.
+        return grid.reshape(len(moments), n_nodes)
 
     reported = reports.bearings[usable]
     bearings = place(reported)
-    count = int(np.isfinite(reported).sum())
-    table.dropped += {"repeated bearings": count - int(np.isfinite(bearings).sum())}
-    clashes = int((np.abs(bearings.flat[cells] - reported) > 0).sum()) if "repeated bearings" in table.dropped else 0
-    if clashes > max(1, count / 4):
+    count = np.count_nonzero(np.isfinite(reported))
+    table.dropped += {"repeated bearings": int(count - np.count_nonzero(np.isfinite(bearings)))}
+    if (clashes := np.count_nonzero(np.abs(bearings.take(cells) - reported) > 0)) > max(1, count / 4):
         raise table.error(
             f"{clashes:,} of {count:,} bearings differ from another of the same node and time. Choose one target with"
             " where, or name a finer time or an event with columns: {time: ...} or {event: ...}, from"
-            f" {listing((column.label for column in table.columns), 40)}"
+            f" {listing(table.columns, 40)}"
         )
     return moments, bearings, None if reports.levels is None else place(reports.levels[usable])

@@ -1,9 +1,8 @@
 """Settings that name a user's file and say how to read it."""
 
 from datetime import date
-from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal
 
 from pydantic import Field
 
@@ -14,17 +13,7 @@ from sb3_uwsn.scenario.base import Settings
 TimeUnit = Literal["ms", "s", "min", "h", "d", "hhmmss", "hhmm"]
 
 
-class TableFile(TableOptions, Settings):
-    """What all tables share."""
-
-    @classmethod
-    def of(cls, source: "str | PathLike[str] | Self", /, **options: Any) -> Self:
-        """The settings for a path, or a copy of existing settings, with ``options`` applied."""
-        values = source.model_dump() if isinstance(source, TableFile) else {"path": source}
-        return cls(**(values | options))
-
-
-class PositionsFile(TableFile):
+class PositionsFile(TableOptions, Settings):
     """A table with positions, in degrees or in metres."""
 
     positive_west: bool | None = None
@@ -34,7 +23,7 @@ class PositionsFile(TableFile):
 class LayoutFile(PositionsFile):
     """A table of node positions, one node per row."""
 
-    roles = tuple(LAYOUT_ROLES)
+    roles = LAYOUT_ROLES
 
     deployed_on: date | None = None
     """Keep the nodes that were in the water on this day."""
@@ -47,7 +36,7 @@ class LayoutFile(PositionsFile):
 class TracksFile(PositionsFile):
     """A table of target positions over time, such as an AIS download."""
 
-    roles = tuple(TRACK_ROLES)
+    roles = TRACK_ROLES
 
     time_unit: TimeUnit | None = None
     """The unit of times that are plain numbers. By default the one in the header, else seconds."""
@@ -59,10 +48,10 @@ class TracksFile(PositionsFile):
     """A target slower than this for five minutes, in m/s, is moored. By default 0.25 for AIS, else 0.05."""
 
 
-class BearingsFile(TableFile):
+class BearingsFile(TableOptions, Settings):
     """A log of bearings: long (one report per row) or wide (one column per node)."""
 
-    roles = tuple(BEARING_ROLES)
+    roles = BEARING_ROLES
 
     time_unit: TimeUnit | None = None
     """The unit of times that are plain numbers. By default the one in the header, else seconds."""

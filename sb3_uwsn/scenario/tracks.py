@@ -12,9 +12,8 @@ import pandas as pd
 from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.readers.cells import listing
 from sb3_uwsn.readers.cleaning import JITTER, Fixes, find_breaks, find_moored, find_wild, runs
-from sb3_uwsn.readers.columns import TRACK_ROLES
 from sb3_uwsn.readers.geo import Origin
-from sb3_uwsn.readers.positions import angle_parts, read_depths, read_positions
+from sb3_uwsn.readers.positions import read_depths, read_positions
 from sb3_uwsn.readers.tables import Roles, Table
 from sb3_uwsn.readers.times import read_times
 from sb3_uwsn.scenario.sources import TracksFile
@@ -73,43 +72,41 @@ def read_tracks(
     """
     if origin is not None and not (np.shape(origin) == (2,) and abs(origin[0]) <= 90 and abs(origin[1]) <= 360):
         raise ScenarioError(f"origin should be a latitude and a longitude in degrees, got {origin!r}")
-    source = TracksFile.of("DataFrame" if isinstance(path, pd.DataFrame) else path, **options)
-    return tracks_and_start(source, origin, path if isinstance(path, pd.DataFrame) else None, intervals_only=True)[0]
+    return tracks_and_start(Table(TracksFile, path, options, MAX_ROWS), origin, intervals_only=True)[0]
 
 
 def tracks_and_start(
-    source: TracksFile, origin: Origin | None, frame: pd.DataFrame | None = None, intervals_only: bool = False
+    table: Table[TracksFile], origin: Origin | None, intervals_only: bool = False
 ) -> tuple[Tracks, datetime | None]:
     """The tracks of a table, and the moment of their second 0 if it has dates.
 
     :param intervals_only: The moment is not needed, so the order of day and month may not matter.
     """
-    table = Table(source, TRACK_ROLES, MAX_ROWS, frame)
-    table.load(angle_parts(table))
-    positions = read_positions(table, source.positive_west)
-    times = read_times(table, source.time_unit, intervals_only=intervals_only)
+    table.load()
+    positions = read_positions(table)
+    times = read_times(table, intervals_only)
     if times is None:
         raise table.missing_error("the time", "time: ...")
-    targets, names = _read_targets(table)
-    usable = np.ones(len(targets), bool)
-    for what, known in (("position", positions.known), ("time", np.isfinite(times.seconds)), ("name", targets >= 0)):
-        table.drop(usable & ~known, f"without a {what}")
-        usable &= known
+    targets = _read_targets(table)
+    usable = table.drop(~positions.known, "without a position")
+    usable &= table.drop(usable & np.isnan(times.seconds), "without a time")
+    usable &= table.drop(usable & targets.isna(), "without a name")
     if not usable.any():
         raise table.error(f"has no usable fix (dropped {table.summary()})")
 
     seconds, start = times.from_start()
     rows = np.flatnonzero(usable)
     rows = rows[np.argsort(seconds[rows], kind="stable")]
-    rows = rows[np.argsort(targets[rows], kind="stable")]
-    flat, origin = positions.project(rows, None if origin is None else (float(origin[0]), float(origin[1])))
-    fixes = Fixes(targets[rows], seconds[rows], flat.view(complex)[:, 0], rows)
+    rows = rows[np.argsort(targets.codes[rows], kind="stable")]
+    points, origin = positions.project(rows, None if origin is None else (float(origin[0]), float(origin[1])))
+    fixes = Fixes(targets.codes[rows], seconds[rows], points, rows)
     _check_targets(table, fixes)
-    fixes, breaks = _clean(table, source, fixes)
+    fixes, breaks = _clean(table, fixes)
 
     places = np.column_stack([fixes.points.real, fixes.points.imag])
     if depth_column := table.find("depth"):
         places = _add_depths(places, fixes, read_depths(table, depth_column)[fixes.rows])
+    names = targets.categories.tolist()
     tracks = tuple(
         Track(names[fixes.targets[first]], fixes.times[first : first + length], places[first : first + length])
         for first, length in zip(*runs(breaks), strict=True)
@@ -117,58 +114,48 @@ def tracks_and_start(
     return Tracks(tracks, origin, table.report(), table.roles), start
 
 
-def _read_targets(table: Table) -> tuple[np.ndarray, list[str]]:
-    """Each row's index into the sorted names, -1 if it has none."""
+def _read_targets(table: Table) -> pd.Categorical:
+    """Each row's target, with the names in order. An id that differs in each row names none."""
     column = table.find("name")
-    if column is None or (column.words == ("id",) and "name" not in table.named and table.cells(column).is_unique):
+    if column is None or (column.words == {"id"} and "name" not in table.named and table[column].is_unique):
         table.roles.pop("name", None)
-        return np.zeros(len(table.frame), np.int16), ["1"]
-    codes, names = table.names(column)
-    ranks = np.append(np.argsort(np.argsort(np.array(names, object))), -1)
-    return ranks.astype(np.min_scalar_type(-len(ranks)))[codes], sorted(names)  # Small integers sort fastest.
+        return pd.Categorical.from_codes(np.zeros(len(table.frame), np.int8), ["1"])
+    names = table.names(column)
+    return names.reorder_categories(sorted(names.categories))
 
 
-def _clean(table: Table, source: TracksFile, fixes: Fixes) -> tuple[Fixes, np.ndarray]:
+def _clean(table: Table[TracksFile], fixes: Fixes) -> tuple[Fixes, np.ndarray]:
     """The fixes worth keeping, and a mask of those that start a track."""
-    repeated = ~fixes.first & (fixes.intervals == 0)
-    table.drop(repeated, "repeated")
-    fixes = fixes[~repeated]
-    wild = find_wild(fixes, source.max_speed)
-    table.drop(wild, "wild")
-    fixes = fixes[~wild]
-
+    source = table.source
+    fixes = fixes[table.drop(~fixes.first & (fixes.intervals == 0), "repeated")]
+    fixes = fixes[table.drop(find_wild(fixes, source.max_speed), "wild")]
     breaks = find_breaks(fixes, source.max_gap, source.max_speed)
     is_ais = any("mmsi" in column.words for column in table.columns)
     min_speed = source.min_speed if source.min_speed is not None else _AIS_MIN_SPEED if is_ais else _MIN_SPEED
     moored = find_moored(fixes, breaks, min_speed)
     breaks |= np.diff(moored, prepend=False)
-    isolated = breaks & np.append(breaks[1:], True) & ~moored
-    table.drop(moored, "moored")
-    table.drop(isolated, "isolated")
-    keep = ~(moored | isolated)
+    keep = table.drop(moored, "moored") & table.drop(breaks & np.append(breaks[1:], True) & ~moored, "isolated")
     if not keep.any():
-        raise table.error(
-            f"has no moving target (dropped {table.summary()}); check min_speed, max_speed, max_gap and time_unit"
-        )
+        advice = "check min_speed, max_speed, max_gap and time_unit"
+        raise table.error(f"has no moving target (dropped {table.summary()}); {advice}")
     return fixes[keep], breaks[keep]
 
 
 def _check_targets(table: Table, fixes: Fixes) -> None:
     """Refuse fixes that one target cannot have made: several at one time, or ones that hop between places."""
-    if "time" in table.roles and ("name" in table.roles or "name" in table.named):
+    is_named = "name" in table.roles or "name" in table.named
+    if is_named and "time" in table.roles:
         return
-    twice = ~fixes.first & (fixes.intervals == 0) & (fixes.steps > 0)
+    twice = ~fixes.first & (fixes.intervals == 0) & (fixes.moves != 0)
     if "time" not in table.roles and twice.mean() > 0.25 and not (fixes.intervals % 86400).any():
         raise table.missing_error("the time of day, which tells one day's fixes apart,", "time: ...")
-    if "name" in table.roles or "name" in table.named:
-        return
     # One target is further away after several fixes than after one. Interleaved ones come back.
     points = fixes.points[:1000]
     moves = [np.median(np.abs(points[lag:] - points[:-lag])) for lag in range(1, min(len(points) // 3, 30))]
-    if twice.mean() > 0.25 or (moves and moves[0] > max(JITTER, 3 * min(moves))):
+    if not is_named and (twice.mean() > 0.25 or (moves and moves[0] > max(JITTER, 3 * min(moves)))):
         raise table.error(
             "seems to hold several targets; name the column that tells them apart with columns: {name: ...}, from"
-            f" {listing(column.label for column in table.columns)}, or set columns: {{name: null}} if there is one"
+            f" {listing(table.columns)}, or set columns: {{name: null}} if there is one"
         )
 
 

@@ -56,6 +56,12 @@ def test_exports_equal_the_clean_file(write, text):
     np.testing.assert_allclose(layout.positions, clean.positions, atol=1e-3)
 
 
+def test_the_parts_of_an_angle_are_roles(write):
+    path = write("lat,lat_min,Hemisphäre,lon\n60,30,S,3\n")
+    layout = read_layout(path, columns={"lat_side": "Hemisphäre"})
+    assert (layout.origin, layout.roles["lat_min"]) == ((-60.5, 3), "lat_min")
+
+
 def test_metres_are_kept_and_other_lengths_converted(write):
     layout = read_layout(write("east_km,north_km,depth_ft\n500,1.5,100\n501,2,50\n"))
     assert (layout.origin, layout.names) == (None, ("1", "2"))
@@ -136,6 +142,11 @@ def test_dropped_rows_and_filled_depths_are_reported(write, caplog):
 def test_doubtful_layouts_are_refused(write, text, message):
     with pytest.raises(ScenarioError, match=message):
         read_layout(write(text))
+
+
+def test_a_mark_beside_a_hemisphere_means_no_position(write):
+    layout = read_layout(write("name,lat,lon\nA,50N,3W\nB,50.1N,999\nC,50.2N,3W"))
+    assert (layout.names, layout.dropped) == (("A", "C"), {"without a position": 1})
 
 
 def test_a_layout_says_whether_it_has_depths(write):

@@ -26,6 +26,7 @@ FORMS = {
     "date and time": ("Date,Time,mmsi,lat,lon", "{0:%d.%m.%y},{0:%H:%M:%S},{1},{2},{3}"),
     "twelve hours": ("time,mmsi,lat,lon", "{0:%m/%d/%Y %I:%M:%S %p},{1},{2},{3}"),
     "month names": ("time,mmsi,lat,lon", "{0:%d-%b-%Y %H:%M:%S} UTC,{1},{2},{3}"),
+    "weekdays": ("time,mmsi,lat,lon", "{0:%a %d %B %Y %H:%M:%S},{1},{2},{3}"),
     "compact": ("time,mmsi,lat,lon", "{0:%Y%m%d%H%M%S},{1}.0,{2},{3}"),
     "two times": ("received_time,timestamp,mmsi,lat,lon", "2024-04-01,{0}Z,{1},{2},{3}"),
     "unix": ("time,mmsi,lat,lon", "{unix},{1},{2},{3}"),
@@ -149,12 +150,13 @@ def test_depths_and_row_numbers(write):
         (plain(["23:59:00", "00:00:00"], [0, 90]), "line 3.*past midnight"),
         (plain([45355.5, 45355.501], [0, 90]), "time_unit"),
         (plain(["13/02/2024 10:00", "02/14/2024 10:00"], [0, 90]), "no single order"),
+        ("time,x,y,depth\n0,0,0,10\n10,90,0,65535", "line 3, column 'depth'.* not a depth in the sea"),
         ("time,x,y\n125959,0,0\n130009,90,0", "seconds or a time of day"),
         (plain(range(0, 900, 60), [7] * 15), "no moving target .dropped 15 moored.; check min_speed"),
         (plain(range(20), np.arange(20) + np.arange(20) % 2 * 200), "several targets.*columns: {name"),
         (plain([0, 0, 9, 9], [0, 30, 10, 40]), "several targets"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_doubtful_tracks_are_refused(write, text, message):
     with pytest.raises(ScenarioError, match=message):
@@ -171,10 +173,11 @@ def test_doubtful_tracks_are_refused(write, text, message):
         ("12 Mar 2024 10:00:30", [30]),
         ("soon", []),
         ("NA", []),
+        ("-999", []),
     ],
 )
 def test_iso_times_may_turn_into_another_spelling(write, monkeypatch, chunk_rows, last, seconds):
-    monkeypatch.setattr("sb3_uwsn.readers.rows._CHUNK_ROWS", chunk_rows)
+    monkeypatch.setattr("sb3_uwsn.readers.rows._CHUNK_CELLS", 20 * chunk_rows)
     (track,) = tracks = read_tracks(write(plain(["2024-03-12 10:00", "2024-03-12 10:00:10", last], [0, 20, 60])))
     assert track.times.tolist() == [0, 10, *seconds]
     assert tracks.dropped == ({} if seconds else {"without a time": 1})
@@ -193,7 +196,7 @@ def test_batches_do_not_change_the_tracks(write, monkeypatch):
     lats = 50 + 5e-5 * (np.minimum(times, 600) + np.maximum(times - 1800, 0)) + 0.1 * (times == 300)
     path = write(ais(fixes=[(START + timedelta(0, int(t)), 7, lat, -1.1) for t, lat in zip(times, lats, strict=True)]))
     whole = read_tracks(path)
-    for name in ("rows._CHUNK_ROWS", "positions._BATCH", "cleaning._BATCH"):
+    for name in ("rows._CHUNK_CELLS", "positions._BATCH", "cleaning._BATCH"):
         monkeypatch.setattr(f"sb3_uwsn.readers.{name}", 17)
     parts = read_tracks(path)
     assert (len(parts), list(parts.dropped), parts.dropped) == (2, ["wild", "moored"], whole.dropped)
