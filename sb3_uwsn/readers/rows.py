@@ -136,7 +136,7 @@ class TextRows:
             with _decoded(self.source) as text:
                 yield text
         except UnicodeError:
-            raise error("is not text in the expected encoding; save it as CSV in UTF-8, or set encoding") from None
+            raise error("is in another encoding; save it as CSV in UTF-8, or set encoding (cp1252, utf-16)") from None
         except pd.errors.ParserError as cause:
             line = re.search(r"fields in line (\d+)", str(cause))
             problem = f"line {int(line[1]) + self.first - 1} {_TOO_WIDE}" if line else f"is not a table: {cause}"

@@ -78,17 +78,16 @@ class Table(Generic[Options]):
         """Read the candidates for each role, or every column, in the rows that ``where`` selects."""
         kinds = dict.fromkeys(self.columns if everything else (), "number")
         for role, columns in self.candidates.items():
-            kinds |= dict.fromkeys(
-                columns, "name" if role in NAME_ROLES else "time" if role in TIME_ROLES else "number"
-            )
+            kind = "name" if role in NAME_ROLES else "time" if role in TIME_ROLES else "number"
+            kinds |= dict.fromkeys(columns, kind)
         kinds |= dict.fromkeys(self.where, "name")
         problem = "has no rows of data under its header"
         chunks = []
         for chunk in self.rows.chunks({column.index: kind for column, kind in kinds.items()}, self.decimal):
             self.length += len(chunk)
             texts = [column for column in kinds if chunk[column.index].dtype.kind not in "fiumM"]
-            is_header = len(texts) > 1 and sum(chunk[c.index].array == c.label for c in texts) > 1
-            chunk = chunk[chunk.notna().to_numpy().any(axis=1) > is_header]
+            own_labels = np.sum([chunk[column.index].array == column.label for column in texts if texts[1:]], axis=0)
+            chunk = chunk[chunk.notna().to_numpy().any(axis=1) & (own_labels < 2)]  # no empty row or repeated header
             for column, values in self.where.items():
                 names = _names(chunk[column.index])
                 keys = set(map(_match_key, values))
@@ -152,8 +151,9 @@ class Table(Generic[Options]):
         """
         scale = factor or column.factor(quantity) or 1.0
         if self.rows.separator == ";" and not self.decimal:  # pandas has taken 1.000 for 1, but here it may be 1000.
-            for row in self.rows.sample:
-                self._parse("".join(row[column.index : column.index + 1]), column, quantity, scale)
+            for cell in (row[column.index] for row in self.rows.sample if column.index < len(row)):
+                if "." in cell:
+                    self._parse(cell, column, quantity, scale)
         if self[column].dtype.kind in "fiu":
             values = self[column].to_numpy(float, copy=True, na_value=np.nan)
         else:  # Each text that is no plain number is parsed once.
