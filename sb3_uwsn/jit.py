@@ -19,9 +19,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import cgutils
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.serialize import dumps
 from numba.extending import lower_builtin, register_jitable, type_callable
+from numba.np.arrayobj import populate_array
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -153,6 +155,35 @@ def _compile_borrow(context: Any, builder: Any, signature: Any, arguments: Any) 
     return view._getvalue()
 
 
+SCRATCH_SIZE = 128
+"""The most numbers that :func:`scratch` can give."""
+
+_MATRIX = numba.types.Array(numba.float64, 2, "C")
+
+
+def scratch(n_rows: int, n_columns: int) -> np.ndarray:
+    """A small matrix of zeros, which a kernel keeps on its stack. It must not be returned, or exceed ``SCRATCH_SIZE``.
+
+    It spares a kernel that runs in a fraction of a microsecond an allocation, and the counting of references.
+    """
+    return np.zeros((n_rows, n_columns))
+
+
+@type_callable(scratch)
+def _type_scratch(typing_context: Any) -> Any:
+    return lambda n_rows, n_columns: _MATRIX
+
+
+@lower_builtin(scratch, numba.intp, numba.intp)
+def _compile_scratch(context: Any, builder: Any, signature: Any, shape: Any) -> Any:
+    data = cgutils.alloca_once(builder, context.get_data_type(numba.float64), SCRATCH_SIZE)
+    item_size = context.get_constant(numba.intp, 8)
+    row_size = builder.mul(shape[1], item_size)
+    cgutils.memset(builder, data, builder.mul(shape[0], row_size), 0)
+    matrix = context.make_array(_MATRIX)(context, builder)
+    return populate_array(matrix, data, list(shape), [row_size, item_size], item_size, None)._getvalue()
+
+
 class _PythonRecord(np.void):  # type: ignore[misc]
     """Has its fields as attributes, for ``NUMBA_DISABLE_JIT=1``. ``np.record`` does too, but several times slower."""
 
@@ -166,6 +197,7 @@ class _PythonRecord(np.void):  # type: ignore[misc]
         self[name] = value
 
 
+@cache  # Numba recognises the same type quicker than an equal one
 def record(**fields: Any) -> np.dtype:
     """The type of a record with named fields, which kernels read as attributes."""
     dtype = np.dtype(list(fields.items()), align=True)

@@ -107,7 +107,8 @@ class Observer:
         space = self.action_space
         psi = np.clip(-losses(self.paper_objective(problem), space.table[None].copy()), 0, features.LIMIT)
         scores = np.where(space.masks(problem.available), psi, INVALID_SCORE)
-        elapsed = networks.status["step"] / self.scenario.n_steps
+        steps_left = networks.status["pass_length"] - networks.status["step"]
+        elapsed = np.maximum(self.scenario.n_steps - steps_left, 0) / self.scenario.n_steps
         return np.column_stack([scores, elapsed]).astype(np.float32)
 
 

@@ -60,8 +60,7 @@ def _deploy(world: Worlds, net: Networks) -> None:
 @inner
 def _begin_pass(world: Worlds, net: Networks) -> None:
     target.launch(world)
-    status = net.status
-    status.step, status.thin_steps, status.holder, status.tracking = 0, 0, NOBODY, False
+    cycle.begin_pass(net)
     if net.model.cued:
         position, velocity = target.noisy_cue(world)
         cycle.cue(net, position, velocity)

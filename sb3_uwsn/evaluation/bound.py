@@ -30,6 +30,8 @@ def why_no_bound(scenario: Scenario) -> str | None:
         return "a track without a cue starts from the levels, which the bound does not count"
     if math.sqrt(scenario.dimensions) * scenario.filter.cue_position_sd > LOST_SHARE_OF_RANGE * scenario.sensor.range:
         return "the cue says less than the levels do, which the bound does not count"
+    if scenario.sizes[0] < 2:
+        return "the scatter of a lone member's bearings says something of the range, which the bound does not count"
     return None
 
 

@@ -13,6 +13,11 @@ def deploy(networks: Networks) -> None:
 
 
 @kernel
+def begin_pass(networks: Networks) -> None:
+    cycle.begin_pass(one(networks, 0))
+
+
+@kernel
 def cue(networks: Networks, position: tuple[float, float, float], velocity: tuple[float, float]) -> None:
     cycle.cue(one(networks, 0), position, velocity)
 

@@ -57,6 +57,70 @@ def across(line: Sight, vertical: bool) -> Vector:
     return line.north / line.flat, -line.east / line.flat, 0.0
 
 
+class Angle(NamedTuple):
+    """One angle of a report, its azimuth or its elevation, set against the line of sight that a state implies."""
+
+    line: Sight
+    across: Vector  # the unit vector along which the angle grows
+    along: Vector  # the unit vector away from the node, in the plane of the angle
+    range: float  # along that vector, m
+    bias_slope: float  # how far a compass bias moves the target across the line, m/rad
+    cos: float  # of the residual: the measured angle less the predicted one
+    sin: float
+
+
+@inner
+def n_angles(model: Record, report: Record) -> int:
+    """How many angles a report holds: none, an azimuth, or in 3-D an elevation too."""
+    if not math.isfinite(report.azimuth):
+        return 0
+    return 2 if model.dimensions == 3 and math.isfinite(report.elevation) else 1
+
+
+@inner
+def angle_of(net: Networks, report: Record, state: np.ndarray, vertical: bool) -> Angle:
+    """A report's azimuth or elevation, against a state.
+
+    With an elevation, the two are the components of the measured direction across the line of sight, which keep their
+    meaning straight above a node.
+    """
+    model = net.model
+    node = net.nodes[report.node]
+    line = sight(model, state, node)
+    normal = across(line, vertical)
+    azimuth = report.azimuth - (state[first_state(model, node.slot) + BIAS] if model.calibrates else 0.0)
+    measured = math.sin(azimuth), math.cos(azimuth), 0.0
+    reach = line.flat
+    along = line.east / reach, line.north / reach, 0.0
+    if n_angles(model, report) == 2:
+        level = math.cos(report.elevation)
+        measured = level * measured[0], level * measured[1], -math.sin(report.elevation)
+        reach = line.slant
+        along = line.east / reach, line.north / reach, line.down / reach
+    cos = symmetric.dot(measured, along)
+    sin = symmetric.dot(measured, normal)
+    size = max(math.sqrt(cos * cos + sin * sin), 1e-300)
+    return Angle(line, normal, along, reach, 0.0 if vertical else line.flat, cos / size, sin / size)
+
+
+@inner
+def project(
+    model: Record, node: Record, line: Sight, direction: Vector, bias_slope: float, states: np.ndarray
+) -> float:
+    """How far a change of the states moves the line's end along a direction, m: a sparse gradient times a vector."""
+    east, north, down = direction
+    spatial = model.dimensions == 3
+    total = east * states[X] + north * states[Y] + (down * states[Z] if spatial else 0.0)
+    if model.delayed:
+        total -= line.delay * (east * states[VX] + north * states[VY] + (down * states[VZ] if spatial else 0.0))
+    if model.slot_size > 0:
+        first = first_state(model, node.slot)
+        total += bias_slope * states[first + BIAS]
+        if model.drift_variance > 0:
+            total -= east * states[first + DRIFT_EAST] + north * states[first + DRIFT_NORTH]
+    return total
+
+
 @inner
 def cross_range_variance(line: Sight, direction_variance: float, position_variance: float) -> float:
     """A report's variance across the line of sight, m², averaged over the ranges that the target may be at."""

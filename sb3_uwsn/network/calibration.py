@@ -17,13 +17,25 @@ MEMORY = 0.99
 
 
 @inner
-def admit(net: Networks, index: int) -> None:
-    """Give a node that has reported a slot in the filter. If none is free, the least recently woken node leaves."""
-    model, status, node = net.model, net.status, net.nodes[index]
-    status.n_wakeups += 1
-    node.last_woken = status.n_wakeups
-    if node.slot != NOBODY:
-        return
+def admit_reporters(net: Networks) -> None:
+    """Give each node that has reported a slot in the filter. None of them loses its slot to another."""
+    status = net.status
+    for c in range(status.n_candidates):
+        if math.isfinite(net.candidates[c].azimuth):
+            status.n_wakeups += 1
+            net.nodes[net.candidates[c].node].last_woken = status.n_wakeups
+    for c in range(status.n_candidates):
+        candidate = net.candidates[c]
+        if math.isfinite(candidate.azimuth) and net.nodes[candidate.node].slot == NOBODY:
+            _admit(net, candidate.node)
+
+
+@inner
+def _admit(net: Networks, index: int) -> None:
+    """Give a node a slot. If none is free, the least recently woken node leaves, and remembers its bias."""
+    model = net.model
+    status = net.status
+    node = net.nodes[index]
     slot = status.n_slots
     if slot < len(net.slots):
         status.n_slots += 1

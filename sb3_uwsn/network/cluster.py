@@ -92,6 +92,8 @@ def form_cluster(net: Networks, heard: np.ndarray) -> None:
         predicted = source_level - transmission_loss(distance, model.spreading, model.absorption)
         doubt = PROPAGATION_VARIANCE + (model.spreading / NEPERS_PER_DB / distance) ** 2 * spread_squared / 2
         level = predicted + (candidate.level - predicted) * doubt / (doubt + model.level_variance)
+        # The variance is convex in the level, so its mean is that of a somewhat lower one.
+        level -= NEPERS_PER_DB / 2 * doubt * model.level_variance / (doubt + model.level_variance)
         candidate.variance = bearing_variance(model, level)
         candidate.woken = candidate.rejected = False
         candidate.azimuth = candidate.elevation = math.nan

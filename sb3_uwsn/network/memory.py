@@ -7,8 +7,9 @@ import numpy as np
 from sb3_uwsn.jit import Record, borrow, inlined, record
 
 NOBODY = -1
-MAX_SLOTS = 64
-"""The most nodes whose bias and drift the filter estimates jointly. The least recently woken one makes room."""
+LEAST_SLOTS = 64
+"""The filter estimates the bias and drift of this many nodes jointly, or of as many as there are candidates, so that
+all who report in one step have a slot. The least recently woken one makes room."""
 
 SENSING, SENDING, RECEIVING, FUSING, COMMANDS, HANDOVER = range(6)
 LEDGER = ("sensing", "sending", "receiving", "fusing", "commands", "handover")
@@ -44,14 +45,16 @@ CANDIDATE = record(
 
 STATUS = record(
     step=np.int64,  # within the pass
+    pass_length=np.int64,  # in steps, as far as it is known
     pass_index=np.int64,
-    thin_steps=np.int64,  # those of them with fewer than two candidates
+    thin_steps=np.int64,  # those of the pass's steps with fewer than two candidates
     n_candidates=np.int64,
     head=np.int64,
     holder=np.int64,  # the last head, which holds the track until a hand-over
     tracking=bool,  # false until a track has started, and after it is lost
     strikes=np.int64,  # steps in a row whose bearings contradicted the track
-    rejections=np.int64,  # reports rejected since the last step that rejected none
+    n_judged=float,  # angles that the calibrating tracker has judged, with the earlier ones fading
+    n_gated=float,  # those of them that lay outside the gate
     n_slots=np.int64,
     n_wakeups=np.int64,
     idle_drain=float,  # J that idling has asked of each node
@@ -78,7 +81,7 @@ class Networks(NamedTuple):
 
 def allocate(model: np.ndarray, n_networks: int, n_nodes: int, n_candidates: int) -> Networks:
     """Empty networks, whose nodes have yet to be placed and deployed."""
-    n_slots = min(n_nodes, MAX_SLOTS) if model["slot_size"][0] else 0
+    n_slots = min(n_nodes, max(LEAST_SLOTS, n_candidates)) if model["slot_size"][0] else 0
     n_states = model["n_motion"][0] + n_slots * model["slot_size"][0]
     return Networks(
         model,

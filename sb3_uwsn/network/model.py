@@ -1,6 +1,7 @@
 """The constants that the network works with, as one record for the kernels."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from sb3_uwsn.scenario.site import Site
 
 def as_record(**values: float) -> np.ndarray:
     """An array of one record, whose fields take their types from the values."""
-    return np.array([tuple(values.values())], record(**{name: type(value) for name, value in values.items()}))
+    types: dict[str, Any] = {name: type(value) for name, value in values.items()}
+    return np.array([tuple(values.values())], record(**types))
 
 
 def build_model(scenario: Scenario, site: Site) -> np.ndarray:
@@ -40,6 +42,7 @@ def build_model(scenario: Scenario, site: Site) -> np.ndarray:
         velocity_variance=(slow * slow + slow * fast + fast * fast) / 6,  # on each axis, with no cue
         turn_variance=math.radians(target.turn_rate_deg) ** 2,
         turn_time=target.turn_time,
+        is_linear=not turns,
         # hearing
         sensing_range=sensor.range,
         spreading=sea.spreading,
@@ -75,6 +78,7 @@ def build_model(scenario: Scenario, site: Site) -> np.ndarray:
         calibrates=calibrates,
         compass_variance=math.radians(tracking.compass_sd_deg) ** 2 if calibrates else 0.0,
         gate_squared=tracking.gate**2 if calibrates else math.inf,
+        outlier_rate=faults.outlier_rate,
         drift_variance=faults.drift_radius**2,
         drift_time=faults.drift_radius / faults.drift_speed,
         slot_size=3 if drifts else int(calibrates),  # a node's states in the filter: bias, drift east, drift north

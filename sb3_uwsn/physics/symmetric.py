@@ -18,6 +18,11 @@ def dot(a: Vector, b: Vector) -> float:
 
 
 @inner
+def add_vector(a: Vector, b: Vector, weight: float) -> Vector:
+    return a[0] + weight * b[0], a[1] + weight * b[1], a[2] + weight * b[2]
+
+
+@inner
 def outer(v: Vector, weight: float) -> Symmetric:
     x, y, z = v[0] * weight, v[1] * weight, v[2] * weight
     return x * v[0], x * v[1], y * v[1], x * v[2], y * v[2], z * v[2]

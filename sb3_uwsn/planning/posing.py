@@ -57,7 +57,7 @@ def pose_step(net: Networks) -> StepFacts:
     return StepFacts(
         prior=position_covariance(net),
         variance_rate=2 * (net.covariance[X, VX] + net.covariance[Y, VY]),
-        steps_left=max(net.model.n_steps - status.step, 0),
+        steps_left=max(status.pass_length - status.step, 0),
         mean_battery=mean,
         head_battery=mean if status.head == NOBODY else battery(status, net.nodes[status.head]),
     )

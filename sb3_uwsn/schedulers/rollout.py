@@ -181,8 +181,8 @@ class Rollout(Scheduler):
 
     def _choose_part(self, networks: Networks) -> np.ndarray:
         rows, n_candidates = np.arange(len(networks.status)), self.scenario.n_candidates
-        steps_left = self.scenario.n_steps - networks.status["step"]  # a live track may outlast the scenario's pass
-        n_steps = np.where(steps_left > 0, np.minimum(steps_left, self.depth + 1), self.depth + 1)
+        steps_left = networks.status["pass_length"] - networks.status["step"]
+        n_steps = np.clip(steps_left, 1, self.depth + 1)
         future = networks.rows(rows)
         forecast = self._forecast(future, n_steps.max())
 

@@ -3,7 +3,7 @@
 import math
 
 from sb3_uwsn.jit import inner
-from sb3_uwsn.physics.motion import turn
+from sb3_uwsn.physics import motion
 from sb3_uwsn.world import noise
 from sb3_uwsn.world.truth import Worlds
 
@@ -67,14 +67,6 @@ def noisy_cue(world: Worlds) -> tuple[tuple[float, float, float], tuple[float, f
 
 
 @inner
-def _jolt(key: noise.Key, axis: int, density: float, dt: float) -> tuple[float, float]:
-    """What white acceleration adds to a position and a velocity over ``dt``."""
-    size = math.sqrt(density * dt)
-    shared, own = size * noise.normal(key, 2 * axis), size * noise.normal(key, 2 * axis + 1)
-    return dt * (shared / 2 + own / math.sqrt(12)), shared
-
-
-@inner
 def move(world: Worlds) -> None:
     """Advance the target and the clock by one step."""
     model, truth, dt = world.model, world.truth, world.model.step_time
@@ -84,17 +76,22 @@ def move(world: Worlds) -> None:
         _replay(world, truth.sample + 1, truth.sample)
         return
     key = noise.split(noise.split(truth.key, noise.MOTION), truth.tick)
-    ahead, aside, cos, sin = turn(truth.turn_rate, dt)
-    vx, vy = truth.vx, truth.vy
-    (dx, dvx), (dy, dvy) = _jolt(key, 0, model.process_noise, dt), _jolt(key, 1, model.process_noise, dt)
-    truth.east += ahead * vx - aside * vy + dx
-    truth.north += aside * vx + ahead * vy + dy
-    truth.vx, truth.vy = cos * vx - sin * vy + dvx, sin * vx + cos * vy + dvy
+    draws = (
+        noise.normal(key, 0),
+        noise.normal(key, 1),
+        noise.normal(key, 2),
+        noise.normal(key, 3),
+        noise.normal(key, 4),
+        noise.normal(key, 5),
+        noise.normal(key, 6),
+    )
+    before = motion.Target(truth.east, truth.north, truth.depth, truth.vx, truth.vy, truth.vz, truth.turn_rate)
+    after = motion.move(model, before, dt, draws)
+    truth.east = after.east
+    truth.north = after.north
+    truth.vx = after.vx
+    truth.vy = after.vy
+    truth.turn_rate = after.turn_rate
     if model.dimensions == 3:
-        dz, dvz = _jolt(key, 2, model.dive_noise, dt)
-        truth.depth += truth.vz * dt + dz
-        truth.vz += dvz
-    if model.turn_variance > 0:
-        kept = math.exp(-dt / model.turn_time)
-        fresh = math.sqrt(model.turn_variance * (1 - kept * kept))
-        truth.turn_rate = kept * truth.turn_rate + fresh * noise.normal(key, 6)
+        truth.depth = after.depth
+        truth.vz = after.vz

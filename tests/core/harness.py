@@ -25,6 +25,15 @@ def dp(simulator):
     return best_subsets(observer.paper_objective(observer.pose(simulator.networks)), *observer.sizes)
 
 
+def nearest(simulator):
+    """The rule that wakes the candidates nearest to the estimate."""
+    networks = simulator.networks
+    listed = np.take_along_axis(networks.nodes, networks.candidates["node"], axis=1)
+    distances = np.hypot(listed["east"] - networks.mean[:, :1], listed["north"] - networks.mean[:, 1:2])
+    distances[np.arange(listed.shape[1]) >= networks.status["n_candidates"][:, None]] = np.inf
+    return np.sort(np.argsort(distances)[:, : simulator.scenario.sizes[1]])
+
+
 def places(*chosen):
     """The rule that always wakes the same places."""
     return lambda simulator: np.tile(np.array(chosen, np.int64), (simulator.n_copies, 1))

@@ -2,7 +2,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
-from scipy import linalg, optimize
+from scipy import linalg, optimize, stats
 from stonesoup.models.measurement.nonlinear import Cartesian2DToBearing, CombinedReversibleGaussianMeasurementModel
 from stonesoup.models.transition.linear import CombinedLinearGaussianTransitionModel, ConstantVelocity
 from stonesoup.predictor.kalman import KalmanPredictor
@@ -26,7 +26,7 @@ def azimuth_variances(directions, lines, covariance):
 
 def beside_stone_soup(simulator, rule):
     """For each step of both filters on the same bearings: the gap between their estimates in standard deviations,
-    the relative gap between their covariances, the azimuths, and the horizontal range to the nearest member."""
+    and the relative gap between their covariances."""
     predictor = KalmanPredictor(CombinedLinearGaussianTransitionModel([ConstantVelocity(0.25)] * 2))
     updater, time, networks = IteratedKalmanUpdater(None, tolerance=1e-3), datetime(2025, 1, 1), simulator.networks
     track = GaussianState(networks.mean[0, ORDER], networks.covariance[0][np.ix_(ORDER, ORDER)], time)
@@ -48,8 +48,7 @@ def beside_stone_soup(simulator, rule):
         track = updater.update(SingleHypothesis(track, Detection(bearings, time, measurement_model=model)))
         gap, theirs = np.asarray(track.mean, float)[::2, 0] - estimate, np.asarray(track.covar, float)[::2, ::2]
         mismatch = abs(linalg.eigvalsh(covariance, theirs) - 1).max()
-        nearest = np.hypot(*lines.T[:2]).min()
-        rows.append((np.sqrt(gap @ np.linalg.solve(theirs, gap)), mismatch, members["azimuth"], nearest))
+        rows.append((np.sqrt(gap @ np.linalg.solve(theirs, gap)), mismatch))
         time += timedelta(seconds=1)
         track = predictor.predict(track, timestamp=time)
     return [np.array(column) for column in zip(*rows, strict=True)]
@@ -71,27 +70,60 @@ def middle_node_and_two_more(simulator):
     return np.sort(np.argsort(candidates != 24, kind="stable")[:3])[None]
 
 
+def beside_the_exact_posterior(simulator, rule):
+    """For each update, against Bayes' rule on a grid: the gap between the means in standard deviations, the relative
+    gap between the covariances, the azimuths, and the horizontal range to the nearest member."""
+    offsets = np.stack(np.meshgrid(*[np.linspace(-7, 7, 141)] * 2), axis=-1).reshape(-1, 2)
+    rows = []
+    while simulator.running.all():
+        state, chosen = simulator.state(), rule(simulator)
+        _, (outcome,), (members,) = simulator.step(chosen)
+        estimate, covariance = outcome["estimated_position"][:2], outcome["position_covariance"][:2, :2]
+        points = estimate + offsets @ np.linalg.cholesky(covariance).T
+        nodes = state.node_positions[members["node"]]
+        lines = np.column_stack([points, np.full(len(points), 20)])[:, None] - nodes
+        directions = state.arrays.candidates["variance"][0, chosen[0]]
+        deviations = np.sqrt(directions * (lines**2).sum(2) / (lines[..., :2] ** 2).sum(2))
+        residuals = wrapped(members["azimuth"] - np.arctan2(lines[..., 0], lines[..., 1]))
+        weights = stats.multivariate_normal.pdf(points, state.estimate, state.covariance)
+        weights *= stats.norm.pdf(residuals, scale=deviations).prod(1)
+        gap, exact = np.average(points, 0, weights) - estimate, np.cov(points.T, aweights=weights)
+        mismatch = abs(linalg.eigvalsh(covariance, exact) - 1).max()
+        nearest = np.hypot(*(estimate - nodes[:, :2]).T).min()
+        rows.append((np.sqrt(gap @ np.linalg.solve(exact, gap)), mismatch, members["azimuth"], nearest))
+    return [np.array(column) for column in zip(*rows, strict=True)]
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_the_filter_agrees_with_stone_soup(seed):
-    gaps, mismatches, _, _ = beside_stone_soup(started(seed=seed, target={"source_level_db": 138}), dp)
+def test_the_filter_agrees_with_stone_soup_where_bearings_are_nearly_linear(seed):
+    settings = {"filter": {"cue_position_sd": 1, "cue_velocity_sd": 0.5}, "sensor": {"bearing_floor_deg": 0.1}}
+    simulator = started(seed=seed, target={"source_level_db": 180}, **settings)
+    gaps, mismatches = beside_stone_soup(simulator, places(3, 5, 7))
     assert gaps.max() < 0.05
     assert mismatches.max() < 0.03
 
 
-def test_the_filter_agrees_with_stone_soup_across_the_cut_at_pi():
-    gaps, mismatches, azimuths, _ = beside_stone_soup(aimed(0, -70, 3, 0, seed=0), middle_node_and_two_more)
+@pytest.mark.parametrize("seed", range(3))
+def test_an_update_agrees_with_bayes_rule(seed):
+    gaps, mismatches, _, _ = beside_the_exact_posterior(started(seed=seed, target={"source_level_db": 138}), dp)
+    assert gaps.mean() < 0.07 and gaps.max() < 0.5
+    assert mismatches.mean() < 0.07
+
+
+def test_an_update_agrees_with_bayes_rule_across_the_cut_at_pi():
+    gaps, mismatches, azimuths, _ = beside_the_exact_posterior(aimed(0, -70, 3, 0, seed=0), middle_node_and_two_more)
     assert azimuths.min() < -3.1 and azimuths.max() > 3.1
-    assert gaps.max() < 0.05
-    assert mismatches.max() < 0.03
+    assert gaps.mean() < 0.07 and gaps.max() < 0.5
+    assert mismatches.mean() < 0.07
 
 
-@pytest.mark.parametrize("seed", [0, 2, 3])
-def test_the_filter_agrees_with_stone_soup_on_a_close_pass(seed):
-    """Within a metre or two of a node the filters differ by design, and consistency is tested instead."""
-    gaps, mismatches, _, ranges = beside_stone_soup(aimed(0, 15, 6, 0, seed), middle_node_and_two_more)
-    assert 3 < ranges.min() < 25
-    assert gaps.max() < 0.2
-    assert mismatches.max() < 0.1
+@pytest.mark.parametrize("seed", range(4))
+def test_an_update_agrees_with_bayes_rule_on_a_close_pass(seed):
+    """Near a node the update takes the prior for a wedge, where the oracle takes it for a Gaussian."""
+    gaps, mismatches, _, ranges = beside_the_exact_posterior(aimed(0, 15, 6, 0, seed), middle_node_and_two_more)
+    assert ranges.min() < 25
+    assert gaps.mean() < 0.15 and gaps.max() < 1
+    assert mismatches.mean() < 0.12
 
 
 def test_ten_thousand_dp_episodes_are_consistent_and_keep_their_tracks():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import linalg, optimize, stats
 
-from sb3_uwsn.network.memory import MAX_SLOTS
+from sb3_uwsn.network.memory import LEAST_SLOTS
 
 from .harness import SHARP, azimuth_errors, errors, fly, nees, offsets, places, positions, rmse, started, wrapped
 
@@ -23,7 +23,8 @@ SETTINGS = {
     "one node": {"cluster_size": 1},
     "free size": {"cluster_size": (0, 5)},
     "lost reports": {"faults": {"miss_rate": 0.2, "packet_loss": 0.2}},
-    "calibrating, healthy": {"tracker": "calibrating"},
+    "calibrating, healthy": {"tracker": "calibrating", "filter": {"compass_sd_deg": 0.1}},
+    "calibrating, biased": {"tracker": "calibrating", "faults": {"biased_share": 0.2}},
     "faulty": FAULTY | {"n_copies": 60},
     "faulty, past the slots": FAULTY | {"n_copies": 20, "n_nodes": 200, "n_passes": 30},
     "all at once": {
@@ -51,22 +52,22 @@ def test_turn_rates_have_their_spread_and_their_duration():
     assert abs(legs[-1]) == pytest.approx(abs(legs[0]), rel=0.01)
 
 
-def test_a_turning_track_is_predicted_by_the_exact_motion_and_its_jacobian():
-    def moved(state):
-        dynamics = np.array([[0, 0, 1, 0], [0, 0, 0, 1], [0, 0, 0, -state[4]], [0, 0, state[4], 0]])
-        return np.append(linalg.expm(dynamics) @ state[:4], state[4] * np.exp(-1 / 15))
-
-    simulator = started(target={"turn_rate_deg": 5})
+def test_a_turning_track_is_predicted_with_the_moments_of_the_exact_motion():
+    simulator = started(target={"turn_rate_deg": 20})
     fly(simulator, n_steps=15)
     mean, covariance = simulator.networks.mean[0], simulator.networks.covariance[0]
-    jacobian, expected_mean = optimize.approx_fprime(mean, moved, 1e-6), moved(mean)
+    draws = stats.qmc.MultivariateNormalQMC(mean, covariance, seed=0).random(2**14)
+    position, velocity, rate = draws[:, :2] @ [1, 1j], draws[:, 2:4] @ [1, 1j], draws[:, 4]
+    position, velocity = position + velocity * np.expm1(1j * rate) / (1j * rate), velocity * np.exp(1j * rate)
+    moved = np.array([position.real, position.imag, velocity.real, velocity.imag, rate * np.exp(-1 / 15)])
     added = linalg.block_diag(
-        0.25 * np.kron([[1 / 3, 1 / 2], [1 / 2, 1]], np.eye(2)), np.radians(5) ** 2 * (1 - np.exp(-2 / 15))
+        0.25 * np.kron([[1 / 3, 1 / 2], [1 / 2, 1]], np.eye(2)), np.radians(20) ** 2 * (1 - np.exp(-2 / 15))
     )
-    expected = jacobian @ covariance @ jacobian.T + added
+    expected = np.cov(moved) + added
     fly(simulator, places(), 1)
-    assert mean == pytest.approx(expected_mean)
-    assert linalg.eigvalsh(covariance, expected) == pytest.approx(np.ones(5), abs=0.01)
+    gap = mean - moved.mean(1)
+    assert np.sqrt(gap @ np.linalg.solve(expected, gap)) < 0.02
+    assert linalg.eigvalsh(covariance, expected) == pytest.approx(np.ones(5), abs=0.2)
 
 
 def test_sharp_angles_fix_a_target_in_three_dimensions():
@@ -143,8 +144,7 @@ def test_a_lost_track_restarts(tracker):
         return np.mean(errors(fly(simulator, n_steps=10).outcomes[4:]) < 30)
 
     assert share_found(restart=True) > 0.8
-    if tracker == "plain":  # the calibrating one also recovers by doubting a track that keeps rejecting reports
-        assert share_found(restart=False) < 0.5
+    assert share_found(restart=False) < 0.5
 
 
 def test_reports_go_missing_at_their_rates_and_the_head_loses_no_packet():
@@ -170,7 +170,7 @@ def test_the_calibrating_tracker_rejects_outliers():
         return rmse(fly(started(200, tracker=tracker, n_passes=3, faults={"outlier_rate": rate})).outcomes)
 
     assert error("plain", 0.05) > 1.5 * error("plain", 0)
-    assert error("calibrating", 0.05) < min(1.25 * error("calibrating", 0), 0.8 * error("plain", 0.05))
+    assert error("calibrating", 0.05) < min(1.15 * error("calibrating", 0), 0.8 * error("plain", 0.05))
 
 
 def true_biases(n_copies):
@@ -210,7 +210,7 @@ def test_the_least_recently_woken_node_gives_up_its_slot_and_its_bias_is_remembe
         for node in fly(simulator, places(0, 4, 8), 1).members["node"].ravel().tolist():
             order[node] = order.pop(node, None)
         held, after = simulator.networks.slots[0, : len(order)], simulator.state()
-        assert set(held) == set(list(order)[-MAX_SLOTS:])
+        assert set(held) == set(list(order)[-LEAST_SLOTS:])
         for node in set(np.flatnonzero(before.arrays.nodes["slot"][0] >= 0)) - set(held):
             assert after.biases[node] == pytest.approx(before.biases[node])
             assert after.bias_variances[node] == pytest.approx(before.bias_variances[node])

@@ -56,8 +56,8 @@ def test_lost_reports_add_nothing():
 @pytest.mark.parametrize(
     "settings",
     [
-        {"cluster_size": 1},
-        {"cluster_size": 1, "dimensions": 3},
+        {"cluster_size": 2},
+        {"cluster_size": 2, "dimensions": 3},
         {"target": {"turn_rate_deg": 6}},
         {"faults": {"drift_radius": 20}},
         {"sea": {"travel_time": True, "sound_speed": 300}},
@@ -70,8 +70,9 @@ def test_no_filter_beats_the_bound(settings):
 
 
 def test_there_is_no_bound_where_its_assumptions_fail(harbour, tmp_path):
-    for settings in ({"filter": {"cue_position_sd": 300}}, harbour, {"filter": {"start": "bearings"}}):
-        results = compare(["dp"], n_episodes=3, cluster_size=1, **settings)
+    filters = [{"filter": {"cue_position_sd": 300}}, {"filter": {"start": "bearings"}}]
+    for settings in (*filters, harbour, {"cluster_size": 1}):
+        results = compare(["dp"], n_episodes=3, **settings)
         assert results.summary["bound"].isna().all() and results.by_step["bound"].isna().all()
     results.to_html(tmp_path / "report.html")
     assert "There is no Cramér-Rao bound, since" in (tmp_path / "report.html").read_text(encoding="utf-8")
