@@ -219,4 +219,5 @@ def load_policy(
             f"The weights in {path} do not fit observations of shape {observation_space.shape} and the action space "
             f"{action_space}."
         ) from error
+    policy.metadata = description.get("metadata")  # type: ignore[assignment]
     return policy.to(get_device(device)).eval()

@@ -8,9 +8,11 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 from typer.testing import CliRunner
 
-from sb3_uwsn import D3QNPER, make_batched_env, make_scheduler
+from sb3_uwsn import D3QNPER, make_batched_env
 from sb3_uwsn.cli import app
+from sb3_uwsn.d3qn_per import load_policy
 from sb3_uwsn.integrations.onnx import describe, export_onnx
+from sb3_uwsn.schedulers.learned import WEIGHTS, Learned
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -22,7 +24,7 @@ def export(*arguments):
 def test_the_runtime_picks_the_shipped_policys_action_on_10000_observations(tmp_path):
     export("pretrained", "--set", "n_candidates=8", "--out", path := tmp_path / "policy.onnx")
     envs = make_batched_env("UWSNTrack-v0", n_envs=500, seed=0, n_candidates=8, n_nodes=24)
-    policy, batch, steps = make_scheduler("pretrained", envs), envs.reset(), []
+    policy, batch, steps = Learned(envs, load_policy(WEIGHTS / "track").q_net), envs.reset(), []
     for _ in range(20):
         steps.append((batch, policy.predict(batch)[0], np.array(envs.env_method("action_masks"))))
         batch = envs.step(steps[-1][1])[0]
