@@ -33,24 +33,23 @@ def track(
     """Replay a log of bearings through a scheduler, and report the energy saved and the accuracy lost."""
     from sb3_uwsn.evaluation.export import write_csv, write_text
     from sb3_uwsn.live import outputs, report
-    from sb3_uwsn.live.nodes import live_scenario
     from sb3_uwsn.live.replay import replay
     from sb3_uwsn.live.truth import positions_at, read_truth
     from sb3_uwsn.scenario.bearings import read_bearings
-    from sb3_uwsn.scenario.presets import resolve
+    from sb3_uwsn.scenario.presets import resolve_live
     from sb3_uwsn.scenario.settings import merge
     from sb3_uwsn.scenario.site import load_site
-    from sb3_uwsn.scenario.sources import BearingsFile, LayoutFile, TracksFile
+    from sb3_uwsn.scenario.sources import BearingsFile, TracksFile
 
     settings = parse_changes(changes)
-    chosen = resolve(scenario=scenario, **(merge(settings, {"layout": {"path": layout}}) if layout else settings))
-    if not isinstance(chosen.layout, LayoutFile):
+    chosen = resolve_live(scenario, **(merge(settings, {"layout": {"path": layout}}) if layout else settings))
+    if isinstance(chosen.layout, str):
         raise InputError("say where the nodes are: give --layout FILE, or a scenario that names a layout file")
     if truth_set and truth is None:
         raise InputError("--truth-set is for the file that --truth names")
     log_file = BearingsFile.of(log, **{"levels_path": levels} | parse_changes(log_set))
     inputs = [log, log_file.levels_path, truth, *scheduler_files(scheduler)]
-    with run_folder("track", out, overwrite, _FILES, live_scenario(chosen), scenario, inputs) as run:
+    with run_folder("track", out, overwrite, _FILES, chosen, scenario, inputs) as run:
         origin = load_site(chosen.replace(tracks=None)).origin
         bearings = read_bearings(log_file)
         pieces = None

@@ -29,7 +29,7 @@ def locate(
     :param levels: Received levels in dB, which weigh the bearings. They are used if every bearing has one.
     :param positions: As for :class:`OnlineTracker`.
     """
-    nodes, ignored = Nodes(live_scenario(scenario), positions), Counter[str]()
+    nodes, ignored = Nodes(live_scenario(scenario, positions)), Counter[str]()
     azimuths = nodes.read_angles(bearings, "bearings", MOST_AZIMUTH, ignored)
     known = {} if levels is None else nodes.read(levels, "levels", ignored)
     if ignored["unknown node"]:
@@ -37,12 +37,12 @@ def locate(
     if len(azimuths) < 2:
         raise InputError(f"a fix needs two bearings or more, got {len(azimuths)}")
     if not known.keys() >= azimuths.keys():
-        known = nodes.nominal_levels(azimuths, None, 0.0)
+        known = nodes.read(nodes.nominal_levels([nodes.names[i] for i in azimuths], None, 0.0), "levels", ignored)
 
     networks = nodes.deploy(len(azimuths))
     for limit, value in (("member_level", -math.inf), ("head_level", -math.inf), ("modem_range", math.inf)):
         networks.model[limit] = value
-    kernels.sense(networks, nodes.read_levels({node: known[node] for node in azimuths}, ignored))
+    kernels.sense(networks, nodes.read_levels({nodes.names[i]: known[i] for i in azimuths}, ignored))
     listed = networks.candidates[0, : networks.status["n_candidates"][0]]
     listed["azimuth"] = [azimuths[node] for node in listed["node"].tolist()]
     return TrackerState(networks)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from sb3_uwsn.live import kernels
 from sb3_uwsn.network import memory
 from sb3_uwsn.network.model import build_model
 from sb3_uwsn.physics.acoustics import transmission_loss
-from sb3_uwsn.scenario.presets import PRESETS, resolve
+from sb3_uwsn.scenario.arrays import LayoutArray
+from sb3_uwsn.scenario.presets import PRESETS, resolve_live
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.scenario.site import Site, array_site, load_site
+from sb3_uwsn.scenario.site import load_layout, load_site
 from sb3_uwsn.schedulers.base import EnvLike, scenario_of
 
 if TYPE_CHECKING:
@@ -29,27 +30,67 @@ MOST_LEVEL = 1000.0
 MOST_AZIMUTH = 4 * math.pi
 
 
-def live_scenario(source: EnvLike) -> Scenario:
-    """The scenario for real measurements. Its tracker calibrates, unless the source names one, as an env does."""
-    scenario = resolve(scenario=source) if isinstance(source, dict) else scenario_of(source)
-    is_named = "tracker" in scenario.model_fields_set or (isinstance(source, str) and source in PRESETS)
-    return scenario if is_named else scenario.replace(tracker="calibrating")
+def live_scenario(source: EnvLike, positions: "Layout | ArrayLike | None" = None) -> Scenario:
+    """The scenario for real measurements. Its tracker calibrates, unless the source names one, as an env does.
+
+    :param positions: The layout: a ``Layout``, or (n, 3) east, north and depth in metres. With (n, 2), nodes lie at the
+        target's depth, unless the scenario gives a ``node_depth``.
+    """
+    is_settings = isinstance(source, Scenario | dict | Path) or (isinstance(source, str) and source not in PRESETS)
+    scenario = resolve_live(source) if is_settings else scenario_of(source)
+    changes: dict[str, Any] = {"tracker": scenario.tracker}
+    if positions is not None:
+        layout = LayoutArray.of(positions)
+        if layout.names is None and len(layout.positions[0]) == 2 and "node_depth" not in scenario.model_fields_set:
+            layout = LayoutArray.of([(*row, scenario.target.depth) for row in layout.positions])
+        changes["layout"] = layout
+    return scenario.replace(**changes)
+
+
+def is_drawn_from(source: EnvLike, nodes: "Nodes") -> bool:
+    """Whether the nodes could be an episode's of the environment that the source is, or is the scenario of."""
+    if isinstance(source, dict | Path) or (isinstance(source, str) and source not in PRESETS):
+        return False
+    scenario = scenario_of(source)
+    if not isinstance(scenario.layout, str) or (source is scenario and "tracker" not in scenario.model_fields_set):
+        return False
+    field = load_site(scenario)
+    flat = nodes.positions[:, :2]
+    is_inside = (np.abs(flat - field.centre) <= field.size / 2).all()
+    return bool(len(flat) == field.n_nodes and is_inside and np.ptp(flat[:, 0]) > field.size[0] / 2)
 
 
 class Nodes:
-    """The nodes of a scenario's layout file, or those at given positions.
+    """The nodes of a scenario's layout, which is a file or an array."""
 
-    :param scenario: Describes the nodes, the sea and the target.
-    :param positions: A ``Layout``, or (n, 3) east, north and depth in metres. With (n, 2), nodes lie at the target's
-        depth.
-    """
-
-    def __init__(self, scenario: Scenario, positions: "Layout | ArrayLike | None") -> None:
-        self.scenario, self.site = scenario, _site(scenario, positions)
-        self.positions = np.asarray(self.site.positions)
-        self.names = tuple(self.site.names or ())
+    def __init__(self, scenario: Scenario) -> None:
+        if isinstance(scenario.layout, str):
+            raise ScenarioError(
+                f"layout: {scenario.layout!r} does not say where real nodes are; name a layout file, or give positions"
+            )
+        self.scenario = scenario
+        self.site = load_site(scenario if scenario.tracks is None else scenario.replace(tracks=None))
         self.model = build_model(scenario, self.site)
-        self._indices: dict[Any, int] = {key: i for i, name in enumerate(self.names) for key in (i, name)}
+        layout = load_layout(scenario)
+        self.has_depths = layout.has_depths
+        self.positions = np.nan_to_num(np.asarray(self.site.positions), nan=sum(scenario.node_depth) / 2)
+        self.names = tuple(layout.names)
+        self._indices: dict[Any, int] = {name: i for i, name in enumerate(self.names)}
+        self._ambiguous: set[int] = set()
+        if not layout.roles or "name" in layout.roles:  # the names are the user's, and not a count of the rows
+            numbered = {int(name): i for i, name in enumerate(self.names) if name.isdecimal()}
+            self._ambiguous = {number for number, i in numbered.items() if i != number < len(self.names)}
+            self._indices |= numbered
+        self._indices |= {i: i for i in range(len(self.names))}
+
+    def index(self, node: Any) -> int | None:
+        """The index of the node that an index or a name stands for, if there is one."""
+        if node in self._ambiguous:
+            raise InputError(
+                f"node {node} could be the one named '{node}' or the one at index {node}, which is named "
+                f"'{self.names[node]}'. With such names, give them as text: str(name), or tracker.names[index]"
+            )
+        return self._indices.get(node)
 
     def deploy(self, n_candidates: int) -> memory.Networks:
         """A batch of one network, with full batteries and no track."""
@@ -72,7 +113,7 @@ class Nodes:
             return dict(zip(given.tolist(), array[given].tolist(), strict=True))
         found: dict[int, float] = {}
         for node, value in values.items():
-            if (index := self._indices.get(node)) is None:
+            if (index := self.index(node)) is None:
                 ignored["unknown node"] += 1
             elif value is None or not math.isfinite(value):
                 ignored["not finite"] += 1
@@ -98,16 +139,17 @@ class Nodes:
             ignored["not finite"] += len(found) - len(possible)
         return np.array(possible, memory.HEARD)
 
-    def nominal_levels(self, nodes: Iterable[Any], near: np.ndarray | None, variance: float) -> dict[int, float]:
+    def nominal_levels(self, nodes: Iterable[Any], near: np.ndarray | None, variance: float) -> dict[Any, float]:
         """The levels of the scenario's middling target, raised where need be to let the nodes take part.
 
         :param nodes: Those that hear it, by index or name.
         :param near: Its east and north, if they are known.
         :param variance: The total variance of those, m².
         """
-        indices = [self._indices[node] for node in nodes if node in self._indices]
-        if not indices:
+        known = {node: index for node in nodes if (index := self.index(node)) is not None}
+        if not known:
             return {}
+        indices = list(known.values())
         model, places = self.model[0], self.positions[indices]
         if near is None:
             near, variance = places[:, :2].mean(0), model["sensing_range"] ** 2 / 2
@@ -116,28 +158,5 @@ class Nodes:
         losses = np.array([transmission_loss(distance, spreading, absorption) for distance in distances])
         least = max(model["member_level"], model["head_level"]) + 1 / (1 + losses)  # which keeps the nearest loudest
         levels = np.maximum(sum(self.scenario.target.source_level_db) / 2 - losses, least)
-        return dict(zip(indices, levels.tolist(), strict=True))
-
-
-def _site(scenario: Scenario, positions: "Layout | ArrayLike | None") -> Site:
-    site = load_site(scenario if scenario.tracks is None else scenario.replace(tracks=None))
-    if positions is None:
-        if site.positions is None:
-            raise ScenarioError(
-                f"layout: {scenario.layout!r} does not say where real nodes are; name a layout file, or give positions"
-            )
-        return site
-
-    from sb3_uwsn.scenario.layouts import Layout
-
-    if not isinstance(positions, Layout):
-        places = np.array(positions, float)
-        if places.ndim != 2 or places.shape[1] not in (2, 3) or not len(places) or not np.isfinite(places).all():
-            raise InputError("positions: expected a row of finite east, north and depth in metres for each node")
-        if places.shape[1] == 2:
-            places = np.column_stack([places, np.full(len(places), scenario.target.depth)])
-        positions = Layout(places, tuple(map(str, range(len(places)))))
-    if (np.abs(positions.positions[:, :2] - site.centre) > site.size / 2).any():
-        return array_site(scenario, positions)
-    named = {"names": positions.names, "origin": positions.origin or site.origin}
-    return replace(site, n_nodes=len(positions.names), positions=positions.positions, **named)  # type: ignore[arg-type]
+        keys = [self.names[index] for index in indices] if self._ambiguous else indices
+        return dict(zip(keys, levels.tolist(), strict=True))

@@ -115,7 +115,7 @@ def replay(
     scenario = live_scenario(scenario)
     if scenario.dimensions != 2:
         raise ScenarioError("dimensions: a log of bearings holds no elevations; set dimensions to 2")
-    nodes = Nodes(scenario, None)
+    nodes = Nodes(scenario)
     layout = Layout(nodes.positions, nodes.names, nodes.site.origin)
     separate = separate or log.times is None
     log = log.for_layout(layout)
@@ -155,7 +155,7 @@ def _levels(tracker: OnlineTracker, log: BearingLog, step: int) -> Any:
     """What the nodes heard. A node with a bearing and no level counts as the quietest."""
     detected = np.isfinite(log.bearings[step])
     if log.levels is None or np.isnan(levels := log.levels[step]).all():
-        return tracker.nominal_levels(np.flatnonzero(detected).tolist())
+        return tracker.nominal_levels(tracker.names[node] for node in np.flatnonzero(detected))
     return np.where(detected & np.isnan(levels), np.nanmin(levels), levels)
 
 

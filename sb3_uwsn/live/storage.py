@@ -53,6 +53,12 @@ def fill(networks: Networks, arrays: dict[str, np.ndarray]) -> None:
     """Put saved arrays into a freshly deployed network. A field that the file lacks keeps its first value."""
     for name, field in _fields(networks):
         if name in arrays:
-            if arrays[name].shape != field.shape:
-                raise InputError(f"the saved {name} has the shape {arrays[name].shape}, not {field.shape}")
-            field[...] = arrays[name]
+            saved = arrays[name]
+            may_be_smaller = name in ("mean", "covariance", "slots")  # the filter may have more slots now
+            if (
+                saved.ndim != field.ndim
+                or np.greater(saved.shape, field.shape).any()
+                or not (may_be_smaller or saved.shape == field.shape)
+            ):
+                raise InputError(f"the saved {name} has the shape {saved.shape}, not {field.shape}")
+            field[tuple(map(slice, saved.shape))] = saved

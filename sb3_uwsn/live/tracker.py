@@ -4,7 +4,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +14,11 @@ from numpy.typing import ArrayLike
 from sb3_uwsn.envs.features import HORIZON
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.live import kernels, storage
-from sb3_uwsn.live.nodes import MOST_AZIMUTH, ByNode, Nodes, live_scenario
+from sb3_uwsn.live.nodes import MOST_AZIMUTH, ByNode, Nodes, is_drawn_from, live_scenario
 from sb3_uwsn.live.tracker_state import TrackerState
-from sb3_uwsn.network.memory import NOBODY
 from sb3_uwsn.physics.motion import VX, VY, X, Y
 from sb3_uwsn.schedulers.adapters import as_scheduler
-from sb3_uwsn.schedulers.base import EnvLike
+from sb3_uwsn.schedulers.base import EnvLike, Scheduler
 
 if TYPE_CHECKING:
     from sb3_uwsn.scenario.layouts import Layout
@@ -33,6 +32,8 @@ class _Clock:
     in_step: bool = False  # whether nodes were woken at that time, whose reports may still come
     steps_done: int = 0  # in this pass
     pass_length: int | None = None
+    overdue: list[int] = field(default_factory=list)  # the nodes that woke in the last step and did not report
+    doubtful: list[int] = field(default_factory=list)  # those of them that have now reported, with no time given
 
 
 class OnlineTracker:
@@ -42,14 +43,15 @@ class OnlineTracker:
         nodes = tracker.listen(time, levels)
         state = tracker.update(bearings)
 
-    A node is known by its index, or by its name as text. Values by node come as a mapping, or as an array with one
-    entry for every node and NaN for none. A call that refuses its input changes nothing.
+    A node is known by its index, or by its name. Where names are numbers, give them as text. Values by node come
+    as a mapping, or as an array with one entry for every node and NaN for none. A call that refuses its input changes
+    nothing.
 
     :param scenario: A Scenario, a dict of settings, a YAML path, an environment or its id. The tracker is the
         calibrating one unless the scenario names another, as an environment's always does.
     :param scheduler: A name, a scheduler, a model, a model's path, or a function of the state.
     :param positions: In place of the scenario's layout: a ``Layout``, or (n, 3) east, north and depth in metres.
-        With (n, 2), nodes lie at the target's depth.
+        With (n, 2), nodes lie at the target's depth, unless the scenario gives a ``node_depth``.
     :param trust: Whether a model file may run pickled code, as those of other algorithms than ``D3QNPER`` must.
     """
 
@@ -63,10 +65,16 @@ class OnlineTracker:
         positions: "Layout | ArrayLike | None" = None,
         trust: bool = False,
     ) -> None:
-        self.scenario = live_scenario(scenario)
-        self._nodes = Nodes(self.scenario, positions)
-        self.names, self.origin = self._nodes.names, self._nodes.site.origin
-        self.scheduler = as_scheduler(scheduler, self.scenario, trust)
+        self.scenario = live_scenario(scenario, positions)
+        self._nodes = Nodes(self.scenario)
+        self.names = self._nodes.names
+        self.origin = self._nodes.site.origin
+        # Prices are measured on the array itself, unless it stands for an episode of an environment.
+        priced = scenario if positions is not None and is_drawn_from(scenario, self._nodes) else self.scenario
+        if positions is not None and isinstance(scheduler, Scheduler):  # one that is already made keeps its prices
+            priced = self.scenario.replace(layout=scheduler.scenario.layout)
+        self.scheduler = as_scheduler(scheduler, priced, trust)
+        self._has_doubted = False
         self.ignored = Counter()
         self._networks, self._clock = self._nodes.deploy(self.scenario.n_candidates), _Clock()
         # The networks hold the step's reports unfused, so that one that comes later gives the same result.
@@ -105,7 +113,6 @@ class OnlineTracker:
         self._note(ignored)
 
         networks = self._networks
-        networks.status["step"] = self._observed_step()
         kernels.sense(networks, heard)
         if known:
             for candidate in self._listed():
@@ -120,7 +127,8 @@ class OnlineTracker:
         :param bearings: Radians clockwise from north.
         :param elevations: Radians upward, in a 3-D scenario.
         :param time: The time that was given to :meth:`listen` for the step that these reports answer. Reports for an
-            earlier step are then ignored as late, and not taken for the present step's.
+            earlier step are then ignored as late. Without it, a report from a node that still owes one for the last
+            step is fused with a warning, and gives way if the node reports again in this step.
         """
         ignored = Counter[str]()
         azimuths = self._nodes.read_angles(bearings, "bearings", MOST_AZIMUTH, ignored)
@@ -137,10 +145,10 @@ class OnlineTracker:
         for node, azimuth in azimuths.items():
             if node not in places:
                 ignored["not woken"] += 1
-            elif math.isfinite((candidate := listed[places[node]])["azimuth"]):
-                ignored["repeated"] += 1
-            else:
-                candidate["azimuth"], candidate["elevation"] = azimuth, upward.get(node, math.nan)
+            elif self._accepts(node, math.isfinite(listed[places[node]]["azimuth"]), time is not None, ignored):
+                candidate = listed[places[node]]
+                candidate["azimuth"] = azimuth
+                candidate["elevation"] = upward.get(node, math.nan)
                 self._fused = None
         self._note(ignored)
         return self.state
@@ -177,12 +185,14 @@ class OnlineTracker:
         if n_steps is not None and not (isinstance(n_steps, int | np.integer) and n_steps > 0):
             raise InputError(f"n_steps: expected a whole number above zero, got {n_steps!r}")
         self._advance(time)
-        status, clock = self._networks.status, self._clock
-        status["pass_index"] += clock.steps_done > 0
-        status["holder"], status["tracking"] = NOBODY, False
-        clock.steps_done, clock.pass_length = 0, None if n_steps is None else int(n_steps)
+        clock = self._clock
+        self._networks.status["pass_index"] += clock.steps_done > 0
+        kernels.begin_pass(self._networks)
+        clock.steps_done = 0
+        clock.pass_length = None if n_steps is None else int(n_steps)
+        self._show_progress()
 
-    def nominal_levels(self, nodes: Iterable[Any]) -> dict[int, float]:
+    def nominal_levels(self, nodes: Iterable[Any]) -> dict[Any, float]:
         """Levels for :meth:`listen`, for nodes that detect a target but measure no level. The nearest are loudest."""
         state, reach = self.state, self.scenario.sensor.range
         variance = float(state.covariance.trace())
@@ -204,9 +214,11 @@ class OnlineTracker:
         networks = self._nodes.deploy(self.scenario.n_candidates)
         storage.fill(networks, arrays)
         charted = np.column_stack([networks.nodes[axis][0] for axis in ("east", "north", "depth")])
-        if (moved := np.abs(charted - self._nodes.positions).max(1) > 0.01).any():
+        n_known = 3 if self._nodes.has_depths else 2  # assumed depths stay as they were saved
+        if (moved := np.abs(charted - self._nodes.positions)[:, :n_known].max(1) > 0.01).any():
             raise InputError(f"{path} was saved with node {self.names[moved.argmax()]} in another place")
         self._networks, self._clock, self._fused = networks, _Clock(**header["clock"]), None
+        self._show_progress()
         self.ignored = Counter(header["ignored"])
         for name, generator in self._generators().items():
             generator.bit_generator.state = header["generators"].get(name, generator.bit_generator.state)
@@ -219,6 +231,9 @@ class OnlineTracker:
         if clock.time is not None and time < clock.time:
             raise InputError(f"time: {time} is before the latest time given, {clock.time}")
         if clock.in_step:
+            listed = self._listed()
+            clock.overdue = listed["node"][listed["woken"] & np.isnan(listed["azimuth"])].tolist()
+            clock.doubtful = []
             for own, fused in zip(self._networks[1:], self.state.arrays[1:], strict=True):
                 own.view(np.uint8)[:] = fused.view(np.uint8)  # as records, they would be copied field by field
             self._networks.status["n_candidates"] = 0
@@ -226,13 +241,38 @@ class OnlineTracker:
         if clock.time is not None and time > clock.time:
             kernels.wait(self._networks, float(time) - clock.time)
         clock.time, self._fused = float(time), None
+        self._show_progress()
 
-    def _observed_step(self) -> int:
-        """The step of the scenario's pass that has as much time left as this one."""
-        clock, n_steps = self._clock, self.scenario.n_steps
+    def _show_progress(self) -> None:
+        """Tell the network how far the pass has come. An end that is unknown, or overrun, always looks far away."""
+        clock = self._clock
+        status = self._networks.status
+        status["step"] = clock.steps_done
         if clock.pass_length is not None and clock.steps_done < clock.pass_length:
-            return n_steps - (clock.pass_length - clock.steps_done)
-        return min(clock.steps_done, n_steps - HORIZON)
+            status["pass_length"] = clock.pass_length
+        else:
+            status["pass_length"] = max(self.scenario.n_steps, clock.steps_done + HORIZON)
+
+    def _accepts(self, node: int, has_reported: bool, is_timed: bool, ignored: Counter[str]) -> bool:
+        """Whether a woken node's report is the one to fuse in this step."""
+        clock = self._clock
+        if node in clock.doubtful:  # reports come in order, so the one before answered the last step
+            clock.doubtful.remove(node)
+            ignored["late"] += 1
+            return True
+        if has_reported:
+            ignored["repeated"] += 1
+            return False
+        if node in clock.overdue and not is_timed:
+            clock.doubtful.append(node)
+            if not self._has_doubted:
+                logger.warning(
+                    "Node %s did not report in the last step, so this report may be late. It is fused as new: give "
+                    "update() the time of the step that reports answer, as time=, and late ones are left out.",
+                    self.names[node],
+                )
+            self._has_doubted = True
+        return True
 
     def _listed(self) -> np.ndarray:
         return self._networks.candidates[0, : self._networks.status["n_candidates"][0]]

@@ -184,7 +184,7 @@ class Faults(Settings):
     bias_deg: Annotated[tuple[Angle, Angle], Pair, Rising] = (9.0, 15.0)
     """Least and most size of that bias, of either sign."""
     outlier_rate: Share = 0.0
-    """The chance that a bearing is wrong by a further 20° to 60°."""
+    """The chance that a bearing is wrong by a further 20° to 60°. The calibrating tracker expects at least as many."""
     miss_rate: Share = 0.0
     """The chance that a woken node gets no bearing."""
     packet_loss: Share = 0.0
@@ -211,7 +211,7 @@ class Filter(Settings):
     compass_sd_deg: Annotated[float, Field(ge=0.01, le=90), Number] = 5.5
     """The calibrating tracker's prior on each node's bias. The default is the RMS of 12° in one node out of five."""
     gate: Annotated[float, Field(ge=1, le=1000), Number] = 3.0
-    """The calibrating tracker rejects a bearing that is this many standard deviations from what all else predicts."""
+    """The calibrating tracker takes a bearing that is about this many standard deviations off for an outlier."""
 
 
 class Reward(Settings):

@@ -1,10 +1,12 @@
 """The scenario behind each environment id, and the order in which users' settings override it."""
 
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sb3_uwsn.errors import ScenarioError
-from sb3_uwsn.scenario.settings import Scenario, merge
+from sb3_uwsn.scenario.idle import flattened, name_idle_settings
+from sb3_uwsn.scenario.settings import Scenario, is_as_written, merge
 
 ScenarioLike = Scenario | str | Path | dict[str, Any] | None
 DEFAULT_ID = "UWSNTrack-v0"
@@ -39,12 +41,61 @@ def resolve(env_id: str = DEFAULT_ID, scenario: ScenarioLike = None, **changes: 
     """
     if env_id not in PRESETS:
         raise ScenarioError(f"unknown environment {env_id!r}: the ids are {', '.join(PRESETS)}")
-    if isinstance(scenario, str | Path):
-        scenario = Scenario.from_yaml(_file_or_example(scenario), **changes)
-    if not isinstance(scenario, Scenario | dict | None):
-        raise ScenarioError(f"scenario: expected a Scenario, a dict or a YAML path, got {type(scenario).__name__}")
-    given = scenario.given() if isinstance(scenario, Scenario) else scenario or {}
-    return Scenario(**merge(merge(PRESETS[env_id], given), changes))
+    resolved, given = _merged(env_id, scenario, changes)
+    name_idle_settings(resolved, given, is_live=False)
+    return resolved
+
+
+def resolve_live(scenario: ScenarioLike = None, **changes: Any) -> Scenario:
+    """As :func:`resolve`, for real measurements. The tracker calibrates, unless the settings name one."""
+    resolved, given = _merged(DEFAULT_ID, scenario, changes)
+    if "tracker" not in resolved.model_fields_set:
+        resolved = resolved.replace(tracker="calibrating")
+    name_idle_settings(resolved, given, is_live=True)
+    return resolved
+
+
+def _merged(env_id: str, source: ScenarioLike, changes: dict[str, Any]) -> tuple[Scenario, set[str]]:
+    """The scenario, and the keys that the user chose in it."""
+    if not isinstance(source, Scenario | dict | str | Path | None):
+        raise ScenarioError(f"scenario: expected a Scenario, a dict or a YAML path, got {type(source).__name__}")
+    file = _file_or_example(source) if isinstance(source, str | Path) else None
+    scenario = source if file is None else Scenario.from_yaml(file, **changes)
+    given = scenario.given() if isinstance(scenario, Scenario) else cast(dict[str, Any], scenario or {})
+    resolved = Scenario(**merge(merge(PRESETS[env_id], given), changes))
+    if isinstance(scenario, Scenario) and "version" in given:
+        _check_same_task(env_id, resolved, file)
+    chosen = {key for key, _ in flattened(changes)}
+    if file is None or not is_as_written(file):
+        chosen |= _chosen_keys(resolved, given)
+    return resolved, chosen
+
+
+def _chosen_keys(resolved: Scenario, given: dict[str, Any]) -> set[str]:
+    """The keys whose values come from no preset and no example. A saved scenario does not choose its defaults."""
+    keys = {key for key, _ in flattened(given)} - {"layout.positions"}
+    if not keys:
+        return keys
+    ours = _shipped_values() + (list(flattened(Scenario().model_dump(mode="json"))) if "version" in given else [])
+    return {key for key, value in flattened(resolved.given()) if key in keys and (key, value) not in ours}
+
+
+@cache
+def _shipped_values() -> list[tuple[str, Any]]:
+    shipped = [*(Scenario(**preset) for preset in PRESETS.values()), *map(Scenario.from_yaml, EXAMPLES.glob("*.yaml"))]
+    return [pair for scenario in shipped for pair in flattened(scenario.given())]
+
+
+def _check_same_task(env_id: str, resolved: Scenario, file: str | Path | None) -> None:
+    """A saved scenario holds every setting, so beside another task's id it would undo that id in silence."""
+    values = dict(flattened(resolved.model_dump()))
+    preset = dict(flattened(PRESETS[env_id]))
+    undone = [key for key, value in preset.items() if values[key] != value]
+    if 2 * len(undone) > len(preset):
+        raise ScenarioError(
+            f"{file or 'the scenario'} holds every setting of another task than {env_id}, and would undo its "
+            f"{', '.join(undone)}. Leave out the id (--env) to run it as it is, or remove those settings from it"
+        )
 
 
 def _file_or_example(name: str | Path) -> str | Path:

@@ -1,5 +1,6 @@
 """The scenario: everything that defines a simulation."""
 
+import zlib
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
@@ -11,6 +12,7 @@ from pydantic import BaseModel, Field, TypeAdapter, field_validator, model_valid
 
 from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.files import atomic_write
+from sb3_uwsn.scenario.arrays import MAX_NODES, LayoutArray, Origin
 from sb3_uwsn.scenario.base import Settings, spelt
 from sb3_uwsn.scenario.groups import (
     Amount,
@@ -32,7 +34,9 @@ from sb3_uwsn.scenario.sources import LayoutFile, TracksFile
 from sb3_uwsn.scenario.yaml_files import read_yaml
 
 FORMAT_VERSION = 1
-MAX_NODES, MAX_CANDIDATES, MAX_STEPS, MAX_PASSES = 1_000_000, 1000, 10_000_000, 10_000_000
+MAX_CANDIDATES = 1000
+MAX_STEPS = 10_000_000
+MAX_PASSES = 10_000_000
 PATTERNS = ("random", "grid", "line")
 _SHORT_FOR = {"layout": "path", "tracks": "path", "modem": "preset"}
 """The setting that a bare word stands for, in each group that may be given as one."""
@@ -56,13 +60,13 @@ class Scenario(Settings):
     """How many nodes a generated layout has. A layout file brings its own number."""
     field_size: Annotated[tuple[Length, Length], Pair] = (1000.0, 1000.0)
     """East-west and north-south extent of a generated layout, m."""
-    layout: Literal["random", "grid", "line"] | LayoutFile = "random"
-    """A pattern, or a file of node positions. A random layout is drawn afresh for each episode."""
+    layout: Literal["random", "grid", "line"] | LayoutFile | LayoutArray = "random"
+    """A pattern, a file of node positions, or an array of them. A random layout is drawn afresh for each episode."""
     node_depth: Annotated[tuple[Depth, Depth], Pair, Rising] = (40.0, 100.0)
-    """Least and most depth in a generated layout, m."""
+    """Least and most depth of the nodes, m, unless the layout gives depths. A live tracker takes the middle."""
     tracks: TracksFile | None = None
     """A file of real tracks to replay in place of simulated targets."""
-    origin: tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]] | None = None
+    origin: Origin | None = None
     """Latitude and longitude of the point (0, 0), which is the centre of a generated layout. By default it is the
     middle of the layout file, or else of the tracks."""
     vessels: Literal["auto", "train", "test", "all"] = "auto"
@@ -85,7 +89,8 @@ class Scenario(Settings):
     dimensions: Literal[2, 3] = 2
     """With 3 the target's depth is unknown, and nodes measure elevation as well as azimuth."""
     tracker: Literal["plain", "calibrating"] = "plain"
-    """The calibrating tracker rejects outliers and estimates each node's compass bias."""
+    """The calibrating tracker rejects outliers and estimates each node's compass bias. Left out, or given as ``auto``,
+    it is plain in a simulation and calibrating on real measurements."""
     observation: Literal["nodes", "health", "paper"] = "nodes"
     """The candidates' features; the same with their health; or the paper's eq. (5)."""
     target: Target = Target()
@@ -101,6 +106,13 @@ class Scenario(Settings):
     def sizes(self) -> tuple[int, int]:
         """The least and the most members."""
         return (self.cluster_size, self.cluster_size) if isinstance(self.cluster_size, int) else self.cluster_size
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_out_auto(cls, values: Any) -> Any:
+        if isinstance(values, dict) and spelt(str(values.get("tracker"))) == "auto":
+            return {key: value for key, value in values.items() if key != "tracker"}
+        return values
 
     @field_validator("version")
     @classmethod
@@ -125,10 +137,12 @@ class Scenario(Settings):
     @field_validator("layout", mode="before")
     @classmethod
     def _pattern_or_file(cls, layout: Any) -> Any:
-        if isinstance(layout, LayoutFile) or layout in PATTERNS:
+        if isinstance(layout, LayoutFile | LayoutArray) or (isinstance(layout, str) and layout in PATTERNS):
             return layout
         if isinstance(layout, dict):
-            return LayoutFile(**layout)
+            return LayoutArray(**layout) if "positions" in layout else LayoutFile(**layout)
+        if isinstance(layout, list | tuple | np.ndarray) or hasattr(layout, "positions"):
+            return LayoutArray.of(layout)
         if isinstance(layout, PathLike) or _names_file(layout, Path()):
             return LayoutFile(path=layout)
         close = get_close_matches(str(layout).lower(), PATTERNS, n=1)
@@ -180,22 +194,35 @@ class Scenario(Settings):
             raise ScenarioError(f"{path}: {error}") from None
 
     def to_yaml(self, path: str | Path) -> None:
-        """Write every setting, so that the file keeps its meaning under any environment id."""
+        """Write every setting, so that the file does not depend on later defaults."""
         values = self.model_dump(mode="json")
+        if "tracker" not in self.model_fields_set:
+            values["tracker"] = "auto"
         for source in (values["layout"], values["tracks"]):
-            if isinstance(source, dict):
+            if isinstance(source, dict) and "path" in source:
                 source["path"] = str(Path(source["path"]).resolve())
+        text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None).encode()
         with atomic_write(path) as file:
-            file.write(yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None).encode())
+            file.write(text + _signature(text))
+
+
+def _signature(text: bytes) -> bytes:
+    return b"# Written by sb3_uwsn, checksum %08x\n" % zlib.crc32(text)
+
+
+def is_as_written(path: str | Path) -> bool:
+    """Whether :meth:`Scenario.to_yaml` wrote this file, and nobody has edited it since."""
+    *lines, last = Path(path).expanduser().read_bytes().splitlines(keepends=True) or [b""]
+    return last == _signature(b"".join(lines))
 
 
 def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """``base`` overridden by ``changes``, group by group. A modem preset replaces the whole modem."""
+    """``base`` overridden by ``changes``, group by group. A modem preset, or an array, replaces its whole group."""
     merged = dict(base)
     for key, change in changes.items():
         value = change.model_dump(exclude_unset=True) if isinstance(change, BaseModel) else change
-        if isinstance(value, dict) and "preset" not in value:
-            if isinstance(old := merged.get(key), dict):
+        if isinstance(value, dict) and not {"preset", "positions"} & set(value):
+            if isinstance(old := merged.get(key), dict) and "positions" not in old:
                 value = merge(old, value)
             elif key in _SHORT_FOR and isinstance(old, str | PathLike) and old not in PATTERNS:
                 value = {_SHORT_FOR[key]: old} | value

@@ -1,24 +1,22 @@
 """A scenario's place: the field, the nodes of a layout file, and the passes cut from a tracks file."""
 
-import logging
 import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.scenario.arrays import LayoutArray
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.sources import LayoutFile, TracksFile
 
 if TYPE_CHECKING:
     from sb3_uwsn.scenario.layouts import Layout
     from sb3_uwsn.scenario.tracks import Track, Tracks
-
-logger = logging.getLogger(__name__)
 
 MAX_TRACK_SAMPLES, MAX_NODES_IN_RANGE = 100_000_000, 20_000
 
@@ -43,7 +41,7 @@ class Site:
     size: np.ndarray  # (2,)
     spacing: float  # the typical distance between neighbouring nodes
     origin: tuple[float, float] | None
-    positions: np.ndarray | None = None  # (n_nodes, 3), from a layout file
+    positions: np.ndarray | None = None  # (n_nodes, 3), of a real array; NaN for a depth that node_depth gives
     names: Sequence[str] | None = None
     vessels: tuple[str, ...] = ()
     passes: Passes = _NO_PASSES
@@ -51,12 +49,9 @@ class Site:
 
 def load_site(scenario: Scenario) -> Site:
     """Read the scenario's files, if it names any. A file is parsed again only once it has changed."""
-    if isinstance(scenario.layout, LayoutFile):
-        site = array_site(scenario, _layout(scenario.layout, _stamp(scenario.layout)))
-        if scenario.n_nodes not in (site.n_nodes, Scenario.model_fields["n_nodes"].default):
-            _warn_once(
-                f"n_nodes: {scenario.n_nodes} is not used, since {scenario.layout.path} has {site.n_nodes} nodes"
-            )
+    _check_packets(scenario)
+    if not isinstance(scenario.layout, str):
+        site = _array_site(scenario, load_layout(scenario))
     else:
         size, n_nodes = np.array(scenario.field_size), scenario.n_nodes
         spacing = size[0] / n_nodes if scenario.layout == "line" else math.sqrt(size.prod() / n_nodes)
@@ -89,9 +84,34 @@ def file_stamps(scenario: Scenario) -> tuple[object, ...]:
     return tuple(_stamp(source) for source in sources if isinstance(source, LayoutFile | TracksFile))
 
 
-@lru_cache(maxsize=64)
-def _warn_once(message: str) -> None:
-    logger.warning(message)
+def load_layout(scenario: Scenario) -> "Layout":
+    """The nodes of a scenario whose layout is a file or an array."""
+    from sb3_uwsn.scenario.layouts import Layout
+
+    source = scenario.layout
+    if not isinstance(source, LayoutArray):
+        return _layout(source, _stamp(cast(LayoutFile, source)))
+    rows = np.array(source.positions)
+    positions = np.pad(rows, [(0, 0), (0, 3 - rows.shape[1])])
+    names = source.names or tuple(map(str, range(len(rows))))
+    return Layout(positions, names, source.origin, has_depths=rows.shape[1] == 3)
+
+
+def _check_packets(scenario: Scenario) -> None:
+    """Refuse packets too short for what they carry, which would save energy at no cost in accuracy.
+
+    Rounding an angle to a step of the bearing's floor adds a twelfth to its variance, which we neglect. A hand-over
+    holds the track's mean and covariance, at a byte for each number.
+    """
+    n_states = 2 * scenario.dimensions
+    needed = {
+        "report_bits": (scenario.dimensions - 1) * math.ceil(math.log2(360 / scenario.sensor.bearing_floor_deg)),
+        "handover_bits": 8 * n_states * (n_states + 3) // 2,
+    }
+    contents = {"report_bits": "angles as fine as sensor.bearing_floor_deg", "handover_bits": "a track"}
+    for key, least in needed.items():
+        if (bits := getattr(scenario.modem, key)) < least:
+            raise ScenarioError(f"modem.{key}: {bits} bits cannot carry {contents[key]}; that takes at least {least}")
 
 
 def _stamp(source: LayoutFile | TracksFile) -> tuple[object, ...]:
@@ -115,7 +135,7 @@ def _tracks(source: TracksFile, origin: tuple[float, float] | None, stamp: objec
     return read_tracks(source, origin=origin)
 
 
-def array_site(scenario: Scenario, layout: "Layout") -> Site:
+def _array_site(scenario: Scenario, layout: "Layout") -> Site:
     """The site of a real array, whose field reaches half a spacing beyond its outermost nodes."""
     from scipy.spatial import KDTree
 
@@ -133,6 +153,8 @@ def array_site(scenario: Scenario, layout: "Layout") -> Site:
                 "and target to match, as in the example scenario 'dasar'"
             )
     positions = np.array(layout.positions)
+    if not layout.has_depths:
+        positions[:, 2] = np.nan
     if layout.origin is not None and scenario.origin is not None:
         geographic = to_geographic(positions[:, 0], positions[:, 1], layout.origin)
         positions[:, 0], positions[:, 1] = to_local(*geographic, scenario.origin)

@@ -52,6 +52,8 @@ def scenario_axes(settings: dict[str, Any], group: type[Settings] = Scenario) ->
     axes: Axes = {}
     for key, value in settings.items():
         known = group.model_fields.get(key)
+        if known is None and group is not Scenario:  # it is of another kind of this group, or will be refused by name
+            continue
         kinds = list(_alternatives(known.annotation)) if known else []
         if isinstance(value, list | tuple) and not any(_is_value_of(kind, value) for kind in kinds):
             axes[key,] = list(value)

@@ -1,4 +1,5 @@
-"""An id is a benchmark. If these fail on purpose, register the change as a new version and leave this one alone."""
+"""An id is a benchmark. A new design needs a new version of it. A fix of a fault keeps the id: run this file to
+renew the stored trajectories, in a commit of their own, and retrain the shipped policies."""
 
 import json
 from pathlib import Path
@@ -34,3 +35,8 @@ def test_an_id_keeps_its_trajectory_and_defaults(env_id):
             assert value.items() <= settings[key].items() if isinstance(value, dict) else value == settings[key], key
         for key, values in now.items():
             np.testing.assert_allclose(values, stored[key], rtol=1e-4, atol=1e-5, err_msg=key)
+
+
+if __name__ == "__main__":
+    for each_id in ENV_IDS:
+        np.savez_compressed(STORED / f"{each_id}.npz", **trajectory(each_id))

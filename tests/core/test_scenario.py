@@ -114,13 +114,6 @@ def test_set_changes_one_setting_and_keeps_the_rest():
         load_scenario("UWSNTrack-v0", None, ["scenario=dense"])
 
 
-def test_a_layout_file_overrides_n_nodes_and_says_so(tmp_path, caplog):
-    (tmp_path / "nodes").write_text("x,y\n0,0\n100,0\n0,100\n")
-    (path := tmp_path / "sea.yaml").write_text("layout: nodes\nn_nodes: 20")
-    assert load_site(Scenario.from_yaml(path)).n_nodes == 3
-    assert "n_nodes: 20 is not used" in caplog.text
-
-
 def test_a_million_nodes_need_room():
     with pytest.raises(ScenarioError, match="490,000 nodes would be in range"):
         load_site(Scenario(n_nodes=10**6))
@@ -128,10 +121,10 @@ def test_a_million_nodes_need_room():
 
 
 @pytest.mark.parametrize("env_id", PRESETS)
-def test_a_written_scenario_keeps_its_meaning_under_every_id(tmp_path, env_id):
+def test_a_written_scenario_keeps_its_meaning_with_its_id_and_without(tmp_path, env_id):
     scenario = resolve(env_id, modem="evologics", cluster_size=(0, 4), origin=(50.7, -1.2))
     scenario.to_yaml(tmp_path / "sea.yaml")
-    for other in PRESETS:
+    for other in (env_id, "UWSNTrack-v0"):
         assert resolve(other, tmp_path / "sea.yaml").model_dump() == scenario.model_dump()
 
 

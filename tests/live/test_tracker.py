@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sb3_uwsn import OnlineTracker, Scenario, ScenarioError
 from sb3_uwsn.envs.features import TIME_LEFT
 from sb3_uwsn.scenario.layouts import Layout
+from sb3_uwsn.scenario.presets import resolve
 
 LOUD = np.linspace(100, 104, 9)
 TARGET = (40.0, 60.0)
@@ -180,6 +181,120 @@ def test_positions_must_be_known_and_fit_the_scenario(grid):
         OnlineTracker(Scenario(), "greedy", Layout(50 * grid, tuple("abcdefghi")))
     with pytest.raises(ValueError, match="finite east"):
         OnlineTracker(Scenario(), "greedy", grid * math.nan)
+
+
+def write_layout(path, positions, names=None):
+    names = names or [f"N{i}" for i in range(len(positions))]
+    rows = [",".join(map(str, [name, *row])) for name, row in zip(names, positions, strict=True)]
+    path.write_text("\n".join([",".join(["name", "x", "y", "depth"][: 1 + positions.shape[1]]), *rows]))
+    return path
+
+
+@pytest.mark.parametrize("settings", [{}, {"tracker": "plain", "n_nodes": 9}])
+def test_positions_give_the_decisions_that_a_file_gives(grid, bearings_to, tmp_path, settings):
+    from_file = OnlineTracker(settings | {"layout": write_layout(tmp_path / "nodes.csv", grid)}, "greedy")
+    given = OnlineTracker(Scenario(**settings), "greedy", grid)
+    assert given.scheduler.observer.scale == from_file.scheduler.observer.scale
+    for time in range(10):
+        assert_array_equal(given.listen(time, LOUD), from_file.listen(time, LOUD))
+        for tracker in (given, from_file):
+            tracker.update(bearings_to((10 * time, 60), grid))
+
+
+@pytest.mark.parametrize("n_steps", [None, 5, 100])
+def test_a_scheduler_sees_the_steps_taken_in_this_pass(grid, n_steps):
+    seen = []
+    tracker = OnlineTracker({}, lambda state: seen.append(state.step) or state.candidates[:3], grid)
+    for start in (0, 100):
+        tracker.new_pass(start, n_steps)
+        for time in range(40):
+            tracker.listen(start + time, LOUD)
+    assert seen == 2 * list(range(40))
+
+
+@pytest.mark.parametrize("settings", [{}, {"tracker": "plain"}, {"tracker": "calibrating"}])
+def test_a_saved_scenario_gives_the_same_tracker(grid, tmp_path, settings):
+    scenario = Scenario(layout=grid, **settings)
+    scenario.to_yaml(tmp_path / "array.yaml")
+    assert OnlineTracker(tmp_path / "array.yaml", "nearest").scenario == OnlineTracker(scenario, "nearest").scenario
+
+
+def test_a_number_that_could_be_a_name_or_an_index_is_refused(grid, bearings_to, tmp_path):
+    names, bearings = list(range(1, 10)), bearings_to(TARGET, grid)
+    tracker = OnlineTracker({"layout": write_layout(tmp_path / "nodes.csv", grid, names)}, "all")
+    tracker.listen(0, tracker.nominal_levels(tracker.names))
+    with pytest.raises(ValueError, match="the one named '1' or the one at index 1"):
+        tracker.update(dict(zip(names, bearings, strict=True)))
+    assert_allclose(tracker.update(dict(zip(map(str, names), bearings, strict=True))).estimate, TARGET, atol=1)
+
+
+def test_a_number_that_is_only_a_name_stands_for_that_node(grid, bearings_to, tmp_path):
+    names = list(range(101, 110))
+    tracker = OnlineTracker({"layout": write_layout(tmp_path / "nodes.csv", grid, names)}, "all")
+    tracker.listen(0, dict(zip(names, LOUD, strict=True)))
+    assert_allclose(tracker.update(dict(zip(names, bearings_to(TARGET, grid), strict=True))).estimate, TARGET, atol=1)
+
+
+def test_a_report_that_may_be_late_is_named_and_gives_way(make, grid, bearings_to, caplog):
+    tracker, twin, bearings = make("all"), make("all"), bearings_to(TARGET, grid)
+    for each in (tracker, twin):
+        each.listen(0, LOUD)
+        each.update(dict(enumerate(bearings[:8])))
+        each.listen(1, LOUD)
+    expected = twin.update(bearings, time=1)
+    assert not caplog.messages
+    tracker.update({8: bearings[8] + 0.05})
+    assert "Node 8 did not report in the last step" in caplog.text
+    assert_array_equal(tracker.update(bearings).estimate, expected.estimate)
+    assert tracker.ignored == {"late": 1}
+
+
+def test_nodes_with_empty_batteries_supply_no_levels(make):
+    tracker = make(battery={"capacity": 1, "idle_power": 0.01})
+    tracker.listen(0, {})
+    assert len(tracker.listen(101, LOUD)) == 0
+    assert not tracker.state.tracking
+
+
+def test_node_depth_places_a_layout_that_has_no_depths(grid, tmp_path):
+    path = write_layout(tmp_path / "nodes.csv", grid[:, :2])
+    tracker = OnlineTracker({"layout": path, "node_depth": [200, 300]}, "nearest")
+    assert_array_equal(tracker.state.node_positions[:, 2], 250)
+    tracker.save(tmp_path / "state.npz")
+    later = OnlineTracker({"layout": path}, "nearest")
+    later.restore(tmp_path / "state.npz")
+    assert_array_equal(later.state.node_positions[:, 2], 250)
+
+
+def bursts_of_calls(settings, n_seeds, bearings_to):
+    """A whale circles four nodes, and calls 30 times every ten minutes. Returns the errors, and who held the truth."""
+    nodes = np.array([(-900, -1100, 30), (1100, -900, 30), (900, 1100, 30), (-1100, 900, 30)], float)
+    scenario = resolve(scenario="bowhead", **settings)
+    errors, held = [], []
+    for seed in range(n_seeds):
+        tracker, generator = OnlineTracker(scenario, "all", nodes), np.random.default_rng(seed)
+        for time in (600 * burst + 3 * call for burst in range(12) for call in range(30)):
+            place = 1500 * np.array([math.cos(time / 1200), math.sin(time / 1200)])
+            tracker.listen(time, tracker.nominal_levels(range(4)))
+            state = tracker.update(bearings_to(place, nodes) + generator.normal(0, math.radians(4), 4))
+            error = state.estimate - place
+            errors.append(np.hypot(*error))
+            held.append(error @ np.linalg.solve(state.covariance, error) < 5.991)
+    return np.median(errors), np.mean(held)
+
+
+def test_calibration_costs_little_and_stays_honest_through_silences(bearings_to):
+    settings = {"target": {"process_noise": 0.01}}
+    plain, _ = bursts_of_calls(settings | {"tracker": "plain"}, 4, bearings_to)
+    error, held = bursts_of_calls(settings | {"tracker": "calibrating"}, 4, bearings_to)
+    assert error < 1.3 * plain
+    assert held > 0.93
+
+
+def test_a_large_drift_radius_does_not_shrink_the_track(bearings_to):
+    error, held = bursts_of_calls({"tracker": "calibrating", "faults": {"drift_radius": 300}}, 2, bearings_to)
+    assert error < 80
+    assert held > 0.93
 
 
 def test_the_stored_sample_opens(make):

@@ -1,0 +1,111 @@
+"""Naming the settings that a user has given and that have no effect, so that none is ignored in silence."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sb3_uwsn.scenario.settings import Scenario
+from sb3_uwsn.scenario.site import load_layout
+
+logger = logging.getLogger(__name__)
+
+
+class Rule(NamedTuple):
+    """Some settings, when they are idle, and why."""
+
+    keys: tuple[str, ...]
+    applies: Callable[[Scenario], bool]
+    reason: str
+
+
+def _has_array(scenario: Scenario) -> bool:
+    return not isinstance(scenario.layout, str)
+
+
+ALWAYS = (
+    Rule(("field_size",), _has_array, "the layout says where the nodes are"),
+    Rule(
+        ("n_nodes",),
+        lambda scenario: _has_array(scenario) and len(load_layout(scenario).names) != scenario.n_nodes,
+        "the layout brings its own nodes",
+    ),
+    Rule(
+        ("node_depth",),
+        lambda scenario: _has_array(scenario) and load_layout(scenario).has_depths,
+        "the layout gives the nodes' depths",
+    ),
+    Rule(("vessels",), lambda scenario: scenario.tracks is None, "no tracks file is given"),
+    Rule(("target.turn_time",), lambda scenario: scenario.target.turn_rate_deg == 0, "target.turn_rate_deg is 0"),
+    Rule(("target.dive_speed", "target.dive_noise"), lambda scenario: scenario.dimensions == 2, "dimensions is 2"),
+    Rule(("sea.sound_speed",), lambda scenario: not scenario.sea.travel_time, "sea.travel_time is off"),
+    Rule(("modem.frequency",), lambda scenario: not scenario.modem.power_control, "modem.power_control is off"),
+    Rule(("faults.drift_speed",), lambda scenario: scenario.faults.drift_radius == 0, "faults.drift_radius is 0"),
+    Rule(
+        ("filter.gate", "filter.compass_sd_deg", "reward.calibration_weight"),
+        lambda scenario: scenario.tracker == "plain",
+        "the tracker is the plain one; set tracker to calibrating",
+    ),
+    Rule(
+        ("reward.energy_weight", "reward.battery_exponent", "reward.calibration_weight"),
+        lambda scenario: scenario.reward.kind == "paper",
+        "the paper's reward has weights of its own",
+    ),
+    Rule(("reward.settlement_scale",), lambda scenario: scenario.reward.kind != "paper", "reward.kind is not paper"),
+)
+
+IN_SIMULATION = (
+    Rule(("pass_gap",), lambda scenario: scenario.n_passes == 1, "n_passes is 1"),
+    Rule(("origin",), lambda scenario: scenario.tracks is None and not _has_array(scenario), "no file is given"),
+    Rule(("faults.bias_deg",), lambda scenario: scenario.faults.biased_share == 0, "faults.biased_share is 0"),
+    Rule(
+        ("filter.cue_position_sd", "filter.cue_velocity_sd"),
+        lambda scenario: scenario.filter.start == "bearings",
+        "filter.start is bearings",
+    ),
+    Rule(
+        ("target.speed",),
+        lambda scenario: scenario.tracks is not None and scenario.filter.start == "cue",
+        "the tracks file has the targets' speeds",
+    ),
+)
+
+IN_LIVE_USE = (
+    Rule(
+        ("faults.biased_share", "faults.bias_deg"),
+        lambda scenario: True,
+        "real measurements bring their own faults; filter.compass_sd_deg says how far compasses may be off",
+    ),
+    Rule(
+        ("faults.miss_rate", "faults.packet_loss", "faults.failure_rate"),
+        lambda scenario: True,
+        "real measurements bring their own faults",
+    ),
+    Rule(
+        ("faults.outlier_rate",), lambda scenario: scenario.tracker == "plain", "the plain tracker expects no outliers"
+    ),
+    Rule(("n_passes", "pass_gap", "ends_at"), lambda scenario: True, "real measurements set the passes"),
+)
+
+
+def flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings as pairs of ``group.key`` and value."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def name_idle_settings(scenario: Scenario, given: Collection[str], is_live: bool) -> None:
+    """Log a warning for each of the ``given`` keys that has no effect in this scenario, once in a process."""
+    for rule in (*ALWAYS, *(IN_LIVE_USE if is_live else IN_SIMULATION)):
+        for key in rule.keys:
+            if key in given and rule.applies(scenario):
+                value = dict(flattened(scenario.model_dump(mode="json")))[key]
+                _warn_once(f"{key}: {value} is not used, since {rule.reason}")
+
+
+@lru_cache(maxsize=256)
+def _warn_once(message: str) -> None:
+    logger.warning(message)
