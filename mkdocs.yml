@@ -32,6 +32,7 @@ nav:
       - Schedulers: schedulers.md
       - D3QNPER: d3qn_per.md
       - Comparing: compare.md
+      - Commands: commands.md
       - Your own files: files.md
       - RL Zoo: zoo.md
       - Sweeps: sweeps.md

@@ -8,6 +8,7 @@ from sb3_uwsn.envs.features import LIMIT, write_features
 from sb3_uwsn.envs.task import priced_cost
 from sb3_uwsn.jit import Record, borrow, inner, kernel, record
 from sb3_uwsn.network import cycle, memory
+from sb3_uwsn.network.bearings import azimuth_variance
 from sb3_uwsn.network.calibration import members_bias_entropy
 from sb3_uwsn.network.energy import exhausted
 from sb3_uwsn.network.filter import position_variance
@@ -42,7 +43,7 @@ OUTCOME = record(
     vessel=np.int64,
 )
 
-MEMBER = record(node=np.int64, azimuth=float, elevation=float)
+MEMBER = record(node=np.int64, azimuth=float, elevation=float, azimuth_variance=float)
 
 
 @inner
@@ -74,6 +75,7 @@ def _act(task: Record, world: Worlds, net: Networks, chosen: np.ndarray, outcome
     outcome.energy_reward = outcome.member_energy = 0.0
     for i in range(len(members)):
         members[i].node, members[i].azimuth, members[i].elevation = NOBODY, math.nan, math.nan
+        members[i].azimuth_variance = math.nan
     for i in range(len(chosen)):  # priced before any battery changes, as the observation showed
         if 0 <= chosen[i] < status.n_candidates:
             outcome.energy_reward -= min(priced_cost(task, net, net.candidates[chosen[i]]), LIMIT)
@@ -86,6 +88,8 @@ def _act(task: Record, world: Worlds, net: Networks, chosen: np.ndarray, outcome
             )
             member = members[outcome.n_members]
             member.node, member.azimuth, member.elevation = candidate.node, candidate.azimuth, candidate.elevation
+            if math.isfinite(candidate.azimuth):
+                member.azimuth_variance = azimuth_variance(net, candidate)
             outcome.n_members += 1
             outcome.n_reports += math.isfinite(candidate.azimuth)
             outcome.member_energy += candidate.own_cost + candidate.head_cost

@@ -128,6 +128,14 @@ def cross_range_variance(line: Sight, direction_variance: float, position_varian
 
 
 @inner
+def azimuth_variance(net: Networks, report: Record) -> float:
+    """The variance in rad² of a report's azimuth at the estimated position. It grows as the line of sight steepens."""
+    line = sight(net.model, net.mean, net.nodes[report.node])
+    variance = position_variance(net)
+    return cross_range_variance(line, report.variance, variance) / (line.flat**2 + variance)
+
+
+@inner
 def position_covariance(net: Networks) -> Symmetric:
     """The covariance of the estimated position, m²."""
     p = net.covariance
