@@ -1,8 +1,8 @@
 """Tune the defaults of the ``health`` and ``battery`` rules, and print them for ``schedulers/one_step.py``.
 
-Run with ``python benchmarks/tune_rules.py``; it takes two to three CPU minutes. Each rule is tuned where the learner is
-set against it. Its price stays greedy's, since that is the trade-off which a
-comparison sweeps. All settings face the same episodes, which no result and no training uses.
+Run with ``python benchmarks/tune_rules.py``. Each rule is tuned where the learner is set against it. Its price stays
+greedy's, since that is the trade-off which a comparison sweeps. All settings face the same episodes, which no result
+and no training uses.
 """
 
 import argparse
