@@ -1,13 +1,11 @@
 """The figures of docs/results.md, as Markdown. Usage: results.py [SECTION ...] [--data FOLDER]
 
-Rules and price factors were tuned with ``compare(seed=1)`` or on seeds near 10**9. Nothing was tuned on SEED.
+The rules were tuned, and the shipped policies chosen, with ``compare`` seeds from 7001. Nothing was tuned on SEED.
 """
 
 import timing  # noqa: F401, I001 (it must come before NumPy)
 
 import argparse
-import resource
-import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -15,10 +13,16 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sb3_uwsn import D3QNPER, Scenario, Scheduler, compare, make_scheduler
+from sb3_uwsn.cli.pretrain import train_batched
+from sb3_uwsn.evaluation.modems import CHEAPEST, IDEALISED, REAL, with_modem
 from sb3_uwsn.scenario.presets import resolve
+from sb3_uwsn.sweeps.results import mean_interval
 
 SEED = 2027
-TRACK, LIFETIME, FAULTY = "UWSNTrack-v0", "UWSNLifetime-v0", "UWSNFaulty-v0"
+STEPS = 50_000
+TRACK = "UWSNTrack-v0"
+LIFETIME = "UWSNLifetime-v0"
+FAULTY = "UWSNFaulty-v0"
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 
 
@@ -27,8 +31,8 @@ def interval(row, column, form, unit=""):
     return f"{row[column]:{form}}{unit} ({low:{form}} to {high:{form}})"
 
 
-def change(row, column):
-    return interval(row, column, "+.2f", "%")
+def change(row, column="percent", digits=2):
+    return interval(row, column, f"+.{digits}f", "%")
 
 
 def table(header, rows):
@@ -37,46 +41,112 @@ def table(header, rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
-def against_dp(results):
-    header = ["Scheduler", "RMSE, m", "against DP", "Energy, J", "against DP", "Cost", "Lost", "NEES"]
-    rows = [
-        [
-            name,
-            f"{row.rmse:.4g}",
-            "" if name == "dp" else change(row, "rmse_percent"),
-            f"{row.energy:.4g}",
-            "" if name == "dp" else change(row, "energy_percent"),
-            f"{row.cost:.4f}",
-            f"{row.lost:.2%}",
-            f"{row.nees:.2f}",
-        ]
-        for name, row in results.table.iterrows()
-    ]
-    table(header, rows)
+def on_equal_terms(results, name, digits=2):
+    """The difference from the baseline in life at equal RMSE or, where lives are fixed, in RMSE at equal energy."""
+    if name == results.baseline:
+        return ""
+    row = results.equal_terms.loc[name]
+    if row["withheld"] or row["metric"] != ("life" if results.open_ended else "rmse"):
+        return "no match"
+    return change(row, digits=digits)
 
 
-def train(env, steps=50_000, seed=0):
-    start = time.process_time()
-    model = D3QNPER("MlpPolicy", env, seed=seed).learn(steps)
-    print(f"trained {steps:,} steps with seed {seed} in {time.process_time() - start:.0f} s", flush=True)
-    return model
+def as_set(results, name, metric, digits=1):
+    """The difference from the baseline, with neither of the two retuned."""
+    return "" if name == results.baseline else change(results.table.loc[name], f"{metric}_percent", digits)
+
+
+def against_both(schedulers, rule, scenario, n_episodes, seed=SEED):
+    """Two comparisons on the same episodes: with DP as the baseline, and with the task's best rule."""
+    everyone = schedulers | {rule: rule, "dp": schedulers.get("dp", "dp")}
+    return [compare(everyone, scenario, n_episodes, seed, baseline=baseline) for baseline in ("dp", rule)]
+
+
+def standings(dp, rule):
+    """The table of the two comparisons of ``against_both``, where all episodes are equally long."""
+    header = ["Scheduler", "RMSE at equal energy, against `dp`", f"against `{rule.baseline}`"]
+    rows = []
+    for name, row in dp.summary.iterrows():
+        equal = [on_equal_terms(results, name) for results in (dp, rule)]
+        rows.append([name, *equal, f"{row.rmse:.4g}", f"{row.energy:.4g}", f"{row.nees:.2f}"])
+    table([*header, "RMSE, m", "Energy, J", "NEES"], rows)
+    print(f"\nmost tracks lost: {dp.summary['lost'].max():.2%}")
+
+
+def train(env_id, seed=0, **settings):
+    return train_batched(env_id, STEPS, seed, **settings)
 
 
 def headline(_):
-    """Five seeds of the one-line call."""
-    models = {f"d3qn, seed {seed}": train(TRACK, seed=seed) for seed in range(5)}
-    against_dp(compare(models | {"greedy": "greedy"}, TRACK, n_episodes=1000, seed=SEED))
+    """Three seeds of the one-line call."""
+    models = {f"d3qn, seed {seed}": D3QNPER("MlpPolicy", TRACK, seed=seed).learn(STEPS) for seed in range(3)}
+    dp, greedy = against_both(models, "greedy", TRACK, 4000)
+    standings(dp, greedy)
+    print()
+    for name in models:
+        print(f"{name}, as set against dp: energy {as_set(dp, name, 'energy')}, RMSE {as_set(dp, name, 'rmse')}")
+    thrifty = compare(["dp:weight=0.4"], TRACK, 4000, SEED, equal_terms=False)
+    print("dp:weight=0.4:", *(f"{metric} {as_set(thrifty, 'dp:weight=0.4', metric)}" for metric in ("energy", "rmse")))
 
 
 def field(_):
-    """Every scheduler on 10,000 episodes."""
-    names = ["pretrained", "pretrained:price_factor=0.62", "greedy", "rollout", "convex", "dp", "ga", "nearest"]
-    results = compare([*names, "random", "dp:weight=0", "all"], TRACK, 10_000, SEED + 1, sweep=["greedy"])
-    against_dp(results)
-    for name, other, metric in ((names[1], "ga", "rmse"), (names[1], "ga", "energy"), (names[0], "rollout", "cost")):
-        print(f"{name} against {other}, {metric}:", change(results.difference(name, other).loc[metric], "percent"))
-    print("dp's RMSE against greedy's at the same energy:", change(results.matched("dp", "greedy"), "percent"))
-    print("us a decision, batched:", (results.summary.decision_time * 1e6).round(1).to_dict())
+    """The other schedulers, on the headline's episodes."""
+    names = ["pretrained", "rollout", "convex", "ga", "nearest", "random"]
+    standings(*against_both({name: name for name in names}, "greedy", TRACK, 4000))
+
+
+def ten_updates(_):
+    """What the network's structure gives before it has learnt much."""
+    models = {}
+    for seed in range(3):
+        model = D3QNPER("MlpPolicy", TRACK, seed=seed)
+        model.learn(model.learning_starts + 10 * model.train_freq.frequency * model.n_envs)
+        models[f"{model._n_updates} updates, seed {seed}"] = model
+    results = compare(models | {"pretrained": "pretrained", "greedy": "greedy"}, TRACK, 4000, SEED)
+    rows = [[name, on_equal_terms(results, name), as_set(results, name, "cost", 2)] for name in results.runs]
+    table(["Scheduler", "RMSE at equal energy, against `dp`", "Cost against `dp`"], rows)
+
+
+def modems(_):
+    """The real modems beside the default, with a model trained for each."""
+    rows = []
+    for modem in (IDEALISED, *REAL):
+        scenario = with_modem(resolve(TRACK), modem)
+        model = train(TRACK, scenario=scenario)
+        dp, greedy = against_both({"d3qn": model}, "greedy", scenario, 2000)
+        cheapest = compare([CHEAPEST], scenario, 2000, SEED, equal_terms=False).table.loc[CHEAPEST]
+        equal = [on_equal_terms(results, "d3qn") for results in (dp, greedy)]
+        energies = [as_set(dp, "d3qn", "energy", 2), f"{dp.summary.energy['dp']:.3g}"]
+        rows.append([modem, *equal, *energies, f"{-cheapest.energy_percent:.2f}%"])
+    header = ["Modem", "RMSE at equal energy, against `dp`", "against `greedy`", "Energy as set, against `dp`"]
+    table([*header, "DP's energy, J", "Avoidable"], rows)
+
+
+def level_reports(_):
+    """What it would cost if the nodes that hear sent the head their levels, in packets as short as a command."""
+    default = resolve(TRACK)
+    modem = default.modem
+    # A candidate's cost holds one command and one report over its link to the head. Both cost the same for each bit.
+    off_air = default.sensor.power * default.step_time + default.battery.fusion_energy
+    share_of_bits = modem.command_bits / (modem.command_bits + modem.report_bits)
+
+    env = gym.make(TRACK, n_candidates=default.n_nodes)  # so that every node above the threshold is listed
+    greedy = make_scheduler("greedy", env)
+    counted = compare(["dp"], TRACK, 200, SEED)
+    spent = []  # (steps, places) in J
+    for seed in counted.seeds:
+        observation, _ = env.reset(seed=seed)
+        for _ in range(default.n_steps):
+            costs = env.unwrapped.state.costs
+            spent.append(np.pad((costs - off_air) * share_of_bits, (0, default.n_nodes - len(costs))))
+            observation = env.step(greedy.predict(observation)[0])[0]
+
+    by_pass = np.reshape(spent, (len(counted.seeds), default.n_steps, -1)).sum(1)
+    energy = counted.summary.energy["dp"]
+    print(f"DP's counted energy is {energy:.1f} J a pass; {np.count_nonzero(spent, 1).mean():.1f} nodes would report")
+    for who, n_places in (("all who hear", default.n_nodes), ("the candidates alone", default.n_candidates)):
+        mean, low, high = mean_interval(by_pass[:, :n_places].sum(1))
+        print(f"{who}: {mean:.1f} J a pass ({low:.1f} to {high:.1f}), {mean / energy:.1f} times that")
 
 
 def real_scenarios(data):
@@ -88,11 +158,10 @@ def real(data):
     """Real tracks and a real array."""
     for name, scenario in real_scenarios(data):
         print(f"\n{name}")
-        model = train(gym.make(TRACK, scenario=scenario))
-        results = compare({"d3qn": model, "greedy": "greedy", "random": "random"}, scenario, 1000, SEED)
-        against_dp(results)
+        dp, greedy = against_both({"d3qn": train(TRACK, scenario=scenario)}, "greedy", scenario, 1000)
+        standings(dp, greedy)
         if scenario.tracks:
-            print("vessels held out:", results.episodes.vessel.nunique())
+            print("vessels held out:", dp.n_vessels)
 
 
 def transfer(data):
@@ -103,51 +172,35 @@ def transfer(data):
     cases |= dict(real_scenarios(data)) if data else {}
     rows = []
     for name, scenario in cases.items():
-        row = compare(["greedy", "pretrained"], scenario, 500, SEED, baseline="greedy").table.loc["pretrained"]
-        rows.append([name, *(change(row, f"{metric}_percent") for metric in ("cost", "rmse", "energy"))])
-    table(["Scenario", "Cost", "RMSE", "Energy"], rows)
+        results = compare(["greedy", "pretrained"], scenario, 500, SEED, baseline="greedy")
+        rows.append([name, on_equal_terms(results, "pretrained"), as_set(results, "pretrained", "cost", 2)])
+    table(["Scenario", "RMSE at equal energy", "Cost"], rows)
 
 
-def many_actions(_):
-    """Training at 4 of 30. Run it alone, so that the peak memory is its own."""
-    env = gym.make(TRACK, n_candidates=30, cluster_size=4)
-    model = train(env)
-    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
-    against_dp(compare({"d3qn": model, "greedy": "greedy"}, env, 500, SEED))
-
-
-def lives(results):
+def lives(dp, rule):
+    """The table of the two comparisons of ``against_both``, where the batteries end an episode."""
+    header = ["Scheduler", "Life at equal RMSE, against `dp`", f"against `{rule.baseline}`"]
     rows = [
-        [
-            name,
-            f"{row.life:.1f}",
-            interval(row, "life_ratio", ".2f"),
-            change(results.table.loc[name], "rmse_percent"),
-            change(row, "rmse_shared_percent"),
-            f"{results.summary.members[name]:.2f}",
-        ]
-        for name, row in results.lifetime().iterrows()
+        [name, on_equal_terms(dp, name, 1), on_equal_terms(rule, name, 1), f"{row.life:.1f}", f"{row.rmse:.4g}"]
+        for name, row in dp.summary.iterrows()
     ]
-    table(["Scheduler", "Life, passes", "times DP's", "RMSE, whole life", "RMSE, same passes", "Members"], rows)
+    table([*header, "Life, passes", "RMSE, m"], rows)
+    print()
+    for name, row in dp.lifetime().iterrows():
+        print(f"{name}, as set: {interval(row, 'life_ratio', '.2f')} times DP's life, RMSE {as_set(dp, name, 'rmse')};")
+        print(f"  return against {rule.baseline}: {as_set(rule, name, 'return')}")
 
 
 def lifetime(_):
-    """Life to the first death with three nodes, and to the loss of coverage."""
-    factors = ["pretrained:price_factor=0.6", "pretrained", "pretrained:price_factor=1.5"]
-    sweep = {"battery": [0.012, 0.017, 0.023, 0.03, 0.04, 0.055], "dp": [0.25, 0.3, 0.35, 0.4, 0.5]}
-    results = compare([*factors, "battery", "greedy", "dp"], LIFETIME, 200, SEED, sweep=sweep)
-    lives(results)
-    for name in factors:
-        for along in sweep:
-            if results.reaches(name, along, at="rmse"):
-                matched = results.matched(name, along, metric="life", at="rmse")
-                print(f"{name}: life against {along} at the same RMSE", change(matched, "percent"))
-    print(f"idling is {idle_share(results):.1%} of DP's energy")
-    results = compare(["pretrained", "battery"], LIFETIME, 40, SEED, ends_at="coverage")
-    rows = [
-        [n, *(interval(row, c, ".0f") for c in ("tracking_life", "life"))] for n, row in results.lifetime().iterrows()
-    ]
-    table(["Scheduler", "Passes to the first lost track", "to the loss of coverage"], rows)
+    """Life to the first death, with three nodes a step."""
+    steeper = train(LIFETIME, reward={"battery_exponent": 10})  # the best of 5.5, 10 and 17 on the tuning episodes
+    alike = f"battery:exponent={resolve(LIFETIME).reward.battery_exponent}"
+    schedulers = {"pretrained": "pretrained", "d3qn, exponent 10": steeper, alike: alike}
+    dp, battery = against_both(schedulers, "battery", LIFETIME, 100)
+    lives(dp, battery)
+    results = compare(["pretrained"], LIFETIME, 100, SEED, baseline=alike)
+    print(f"pretrained against {alike}, life at equal RMSE:", on_equal_terms(results, "pretrained", 1))
+    print(f"idling is {idle_share(dp):.1%} of DP's energy")
 
 
 class DPWithThree(Scheduler):
@@ -157,10 +210,10 @@ class DPWithThree(Scheduler):
 
 
 def free_number(_):
-    """Life with 0 to 5 nodes a step. The baseline is DP with three, as a rule of the same scenario."""
-    env = gym.make(LIFETIME, cluster_size=(0, 5))
-    schedulers = {"d3qn": train(env), "battery": "battery", "dp": DPWithThree(env)}
-    lives(compare(schedulers, env, 100, SEED))
+    """Life with 0 to 5 nodes a step. DP still wakes three, so the others are retuned to its RMSE."""
+    scenario = resolve(LIFETIME, cluster_size=(0, 5))
+    schedulers = {"d3qn": train(LIFETIME, scenario=scenario), "dp": DPWithThree(scenario)}
+    lives(*against_both(schedulers, "battery", scenario, 60))
 
 
 def idle_share(results):
@@ -171,41 +224,33 @@ def idle_share(results):
 
 def idling(_):
     """Plot how the gain in life shrinks as idling takes more."""
-    powers = [3e-5, 1e-4, 3e-4, 1e-3, 2e-3, 5e-3, 0.0125]
+    powers = [1e-4, 1e-3, 4e-3, 0.0125]
     runs = [compare(["pretrained", "battery"], LIFETIME, 60, SEED, battery={"idle_power": power}) for power in powers]
     shares = [100 * idle_share(results) for results in runs]
     figure = Figure(figsize=(6, 3.4), layout="constrained")
     axes = figure.subplots()
     for name, style in (("pretrained", "o-"), ("battery", "s--")):
-        columns = ["life_ratio", "life_ratio_low", "life_ratio_high"]
-        ratio, low, high = np.array([results.lifetime().loc[name, columns] for results in runs], float).T
-        axes.errorbar(shares, ratio, [ratio - low, high - ratio], fmt=style, capsize=3, label=name)
-    axes.axhline(1, color="grey", linewidth=0.8)
-    axes.set(xlabel="Idling, % of DP's energy", ylabel="Life, times DP's")
+        rows = [results.equal_terms.loc[name] for results in runs]
+        assert all(row["metric"] == "life" for row in rows)
+        gain, low, high = np.array([row[["percent", "percent_low", "percent_high"]] for row in rows], float).T
+        axes.errorbar(shares, gain, [gain - low, high - gain], fmt=style, capsize=3, label=name)
+        print(f"{name}, from {powers[0]} to {powers[-1]} W:", *(change(row, digits=1) for row in rows), sep="\n  ")
+    axes.axhline(0, color="grey", linewidth=0.8)
+    axes.set(xlabel="Idling, % of DP's energy", ylabel="Life over DP's at equal RMSE, %")
     axes.legend(frameon=False)
-    IMAGES.mkdir(exist_ok=True)
     figure.savefig(IMAGES / "idling.png", dpi=130)
 
 
 def faults(_):
     """What is owed to the scheduler, and what to the filter."""
-    sweep = {"health": [0.02, 0.04, 0.06, 0.09, 0.135, 0.2], "dp": [0.2, 0.3, 0.4, 0.5, 0.8]}
-    learners = {"plain": train(gym.make(FAULTY, tracker="plain")), "calibrating": "pretrained"}
-    cells = {"dp": [], "health": [], "learned": []}
-    for tracker, learner in learners.items():
-        results = compare(
-            {"dp": "dp", "health": "health", "learned": learner}, FAULTY, 300, SEED, tracker=tracker, sweep=sweep
-        )
-        for name, row in results.summary.iterrows():
-            cells[name].append(f"{interval(row, 'rmse', '.2f')}; {row.energy:.2f} J; NEES {row.nees:.1f}")
-        for name, along in (("learned", "health"), ("learned", "dp"), ("health", "dp")):
-            if results.reaches(name, along):
-                matched = change(results.matched(name, along), "percent")
-                print(f"{tracker}: {name}'s RMSE against {along}'s at the same energy: {matched}")
-    table(["RMSE, m; energy a pass", *learners], [[name, *row] for name, row in cells.items()])
+    schedulers = {"pretrained": "pretrained", "health:bonus=0": "health:bonus=0"}
+    standings(*against_both(schedulers, "health", FAULTY, 500))
+    plain = compare(["dp", "health"], FAULTY, 500, SEED, equal_terms=False, tracker="plain")
+    for name, row in plain.summary.iterrows():
+        print(f"{name}, plain tracker: {interval(row, 'rmse', '.1f', ' m')}, {row.energy:.2f} J, NEES {row.nees:.0f}")
 
 
-SECTIONS = (headline, field, real, transfer, many_actions, lifetime, free_number, idling, faults)
+SECTIONS = (headline, field, ten_updates, modems, level_reports, real, transfer, lifetime, free_number, idling, faults)
 
 if __name__ == "__main__":
     by_name = {section.__name__: section for section in SECTIONS}

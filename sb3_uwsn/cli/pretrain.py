@@ -1,12 +1,15 @@
 """``sb3-uwsn pretrain``: the recipe of the shipped policies."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from sb3_uwsn.cli.options import Overwrite
 from sb3_uwsn.cli.replacement import refuse_existing, replacing
+
+if TYPE_CHECKING:
+    from sb3_uwsn.d3qn_per import D3QNPER
 
 
 def pretrain(
@@ -25,13 +28,23 @@ def pretrain(
 
 
 def _train(task: str, steps: int, seed: int, file: Path) -> None:
-    import torch
-
-    from sb3_uwsn import D3QNPER, make_batched_env
     from sb3_uwsn.d3qn_per.storage import save_policy
     from sb3_uwsn.schedulers.learned import SHIPPED
 
-    torch.set_num_threads(1)
-    env = make_batched_env(SHIPPED[task], n_envs=16)
+    model = train_batched(SHIPPED[task], steps, seed, progress_bar=True)
+    save_policy(model.policy, file, model.metadata)
+
+
+def train_batched(env_id: str, steps: int, seed: int, progress_bar: bool = False, **settings: Any) -> "D3QNPER":
+    """Train in 16 copies of an environment, with one update of 256 transitions for each step of them all.
+
+    :param settings: Changes to the id's scenario.
+    """
+    import torch
+
+    from sb3_uwsn import D3QNPER, make_batched_env
+
+    torch.set_num_threads(1)  # the network is too small to gain from more
+    env = make_batched_env(env_id, n_envs=16, **settings)
     model = D3QNPER("MlpPolicy", env, batch_size=256, train_freq=1, gradient_steps=1, seed=seed, device="cpu")
-    save_policy(model.learn(steps, progress_bar=True).policy, file, model.metadata)
+    return model.learn(steps, progress_bar=progress_bar)
