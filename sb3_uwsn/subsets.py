@@ -41,12 +41,14 @@ class ItemLayout:
     :param n_features: The leading columns of a row, which a shared network reads.
     :param n_extras: The columns after those, which it does not.
     :param n_context: The leading entries of the context.
+    :param n_added: How many of the ``n_features``, at their end, a user has added to the environment's own.
     """
 
     dimensions: int
     n_features: int
     n_extras: int
     n_context: int
+    n_added: int = 0
 
     @cached_property
     def n_packed(self) -> int:

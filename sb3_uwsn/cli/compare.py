@@ -43,6 +43,9 @@ def compare(
     seed: Annotated[int, typer.Option(help="Chooses the set of episodes.")] = 0,
     baseline: Annotated[str, typer.Option(help="The scheduler to set the others against; added if missing.")] = "dp",
     reward: Annotated[str | None, typer.Option(metavar="IMPORT_PATH", help="Your own reward, for the return.")] = None,
+    observation: Annotated[
+        str | None, typer.Option(metavar="IMPORT_PATH", help="Your own observation, for models trained on it.")
+    ] = None,
     frontier: Annotated[
         Swept, typer.Option(help="Whose trade-off to sweep. 'quick' leaves out ga, rollout and your own.")
     ] = Swept.quick,
@@ -63,6 +66,7 @@ def compare(
     reward_fn = None if reward is None else import_object(reward)
     if not (reward_fn is None or callable(reward_fn)):
         raise InputError(f"--reward: {reward} should be a function of (state, outcome)")
+    observation_fn = None if observation is None else import_object(observation)
     extras = {"results.tex": latex, "figures": figures, "episode.gif": animation}
     names = [*RESULTS, *(name for name, wanted in extras.items() if wanted)]
     models = [file for text in named.values() for file in scheduler_files(text)]
@@ -78,6 +82,7 @@ def compare(
             sweep=sweep,
             progress_bar=True,
             trust=trust,
+            observation_fn=observation_fn,
         )
         write_results(results, run.new, passes_per_day)
         if latex:

@@ -14,8 +14,8 @@ from sb3_uwsn.extras import require
 
 if TYPE_CHECKING:
     from sb3_uwsn.d3qn_per import D3QNPolicy
+    from sb3_uwsn.d3qn_per.normalization import Normalization
     from sb3_uwsn.scenario.settings import Scenario
-    from sb3_uwsn.schedulers.model_files import Normalization
 
 _ENV = "The id to export for. By default a model keeps its own sizes, and pretrained has those of UWSNTrack-v0."
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
     from sb3_uwsn.evaluation import Results
 
-RESULTS = ("report.html", "results.csv", "results.npz", "episodes.csv", "frontier.csv")
+RESULTS = ("report.html", "results.csv", "results.npz", "episodes.csv", "equal_terms.csv", "frontier.csv")
 """What :func:`write_results` writes."""
 
 
@@ -23,6 +23,7 @@ def write_results(
     results.save(folder / "results.npz")
     write_csv(results.table.join(results.battery_life(passes_per_day).add_prefix("battery_")), folder / "results.csv")
     write_csv(results.episodes, folder / "episodes.csv")
+    write_csv(results.equal_terms, folder / "equal_terms.csv")
     if results.sweeps:
         write_csv(results.frontier, folder / "frontier.csv")
     results.to_html(folder / "report.html", learning_curve, passes_per_day)
@@ -30,6 +31,9 @@ def write_results(
 
 def print_results(results: "Results", folder: Path) -> None:
     """Print the table and the verdict, and say where the report is."""
-    from sb3_uwsn.evaluation.verdict import verdict
+    from sb3_uwsn.evaluation.verdict import cautions, verdict
 
-    typer.echo("\n".join([str(results), "", *verdict(results), "", f"The report is {folder / 'report.html'}"]))
+    above_the_table = cautions(results)
+    sentences = [sentence for sentence in verdict(results) if sentence not in above_the_table]
+    paragraphs = [str(results), "\n".join(sentences), f"The report is {folder / 'report.html'}"]
+    typer.echo("\n\n".join(filter(None, paragraphs)))

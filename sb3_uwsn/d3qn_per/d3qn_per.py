@@ -22,6 +22,7 @@ from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuff
 from sb3_uwsn.d3qn_per.dueling import action_values, best_actions, best_valid
 from sb3_uwsn.d3qn_per.hyperparameters import DEFAULTS, DQN_DEFAULTS, env_attribute, resolve
 from sb3_uwsn.d3qn_per.masks import MASK_METHOD, FinalActionMask, current_masks, next_masks
+from sb3_uwsn.d3qn_per.normalization import describe_statistics
 from sb3_uwsn.d3qn_per.optimizer import descend
 from sb3_uwsn.d3qn_per.policies import CnnPolicy, D3QNPolicy, MlpPolicy, MultiInputPolicy
 from sb3_uwsn.d3qn_per.storage import (
@@ -173,7 +174,14 @@ class D3QNPER(DQN):
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+        super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+        self._note_statistics()
+        return self
+
+    def _note_statistics(self) -> None:
+        """Let the policy keep the statistics of the environment's ``VecNormalize``, for use away from it."""
+        if (normalizer := self.get_vec_normalize_env()) is not None:
+            self.policy.normalization = describe_statistics(normalizer)
 
     def _setup_learn(
         self, total_timesteps: int, callback: MaybeCallback = None, reset_num_timesteps: bool = True, *args: Any
@@ -182,6 +190,7 @@ class D3QNPER(DQN):
             raise InputError("This model has no environment to learn from. Use load(path, env=...) or set_env().")
         self._inspect_env()
         self._last_masks = None
+        self.policy.normalization = None  # from now on, this environment's count
         if isinstance(self.replay_buffer, UniformReplayBuffer) and (reset_num_timesteps or self._last_obs is None):
             self.replay_buffer.truncate_last_trajectory()
         result = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args)
@@ -291,6 +300,7 @@ class D3QNPER(DQN):
         self, path: PathOrFile, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None
     ) -> None:
         """Write SB3's zip file, with a JSON description for ``load_policy``. An interruption keeps the old file."""
+        self._note_statistics()
         archive = io.BytesIO()
         super().save(archive, exclude, include)
         details = {
@@ -303,9 +313,12 @@ class D3QNPER(DQN):
     @classmethod
     def load(cls, path: PathOrFile, env: GymEnv | str | None = None, *args: Any, **kwargs: Any) -> Self:
         """As SB3's ``load``, and ``env`` may be an id. It runs pickled code: use ``load_policy`` on others' files."""
-        if "hyperparameters" not in read_description(path):
+        description = read_description(path)
+        if "hyperparameters" not in description:
             raise InputError(f"{path} holds only a policy. Open it with load_policy.")
-        return super().load(archive_path(path), env, *args, **kwargs)  # type: ignore[arg-type]
+        model = super().load(archive_path(path), env, *args, **kwargs)  # type: ignore[arg-type]
+        model.policy.normalization = description.get("normalization")
+        return model
 
     def save_replay_buffer(self, path: PathOrFile) -> None:
         """Pickle the replay buffer, with its priorities. An interruption keeps the old file."""

@@ -51,6 +51,9 @@ class D3QNPolicy(DQNPolicy):
     action_space: spaces.Discrete
     _on_device: th.Tensor
 
+    normalization: dict[str, Any] | None = None
+    """The ``VecNormalize`` statistics that it was trained under, as JSON. ``predict`` does not apply them."""
+
     def __init__(self, *args: Any, dueling: bool = True, shared_weights: bool = True, **kwargs: Any) -> None:
         self.dueling = dueling
         self.shared_weights = shared_weights

@@ -98,6 +98,8 @@ def describe(policy: D3QNPolicy, **details: Any) -> dict[str, Any]:
         "action_space": _space_to_json(policy.action_space),
         **details,
     }
+    if policy.normalization is not None:
+        description["normalization"] = policy.normalization
     if custom := _custom_part(policy):
         return {**description, "policy": None, "custom_part": custom}
     arguments = {
@@ -220,4 +222,5 @@ def load_policy(
             f"{action_space}."
         ) from error
     policy.metadata = description.get("metadata")  # type: ignore[assignment]
+    policy.normalization = description.get("normalization")
     return policy.to(get_device(device)).eval()

@@ -9,7 +9,8 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from sb3_uwsn.envs.core import METADATA, EnvCore
+from sb3_uwsn.envs.core import METADATA, VectorCore
+from sb3_uwsn.envs.user_parts import NO_PARTS
 from sb3_uwsn.scenario.presets import DEFAULT_ID
 from sb3_uwsn.scenario.settings import Scenario
 
@@ -34,9 +35,11 @@ class BatchedVecEnv(VecEnv):
     """
 
     def __init__(self, n_envs: int, **arguments: Any) -> None:
-        self.core = core = EnvCore(n_envs, **arguments)
-        self.scenario, self.render_mode = core.scenario, core.render_mode
-        self.recommended_hyperparameters, self.model_metadata = core.recommended_hyperparameters, core.model_metadata
+        self.core = core = VectorCore(n_envs, **arguments)
+        self.scenario = core.scenario
+        self.render_mode = core.render_mode
+        self.recommended_hyperparameters = core.recommended_hyperparameters
+        self.model_metadata = core.model_metadata
         self.spec = gym.spec(core.env_id)
         self._user_attributes: dict[tuple[str, int], Any] = {}
         super().__init__(n_envs, core.observation_space, core.action_space)
@@ -54,10 +57,14 @@ class BatchedVecEnv(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         observations, step, ended, last = self.core.step_and_reset(self._actions)
         infos = self.core.infos(step)
-        for info, truncated in zip(infos, step.outcomes["truncated"].tolist(), strict=True):
-            info["TimeLimit.truncated"] = truncated
+        for info in infos:
+            info["TimeLimit.truncated"] = False
         for b in np.flatnonzero(ended).tolist():
             infos[b]["terminal_observation"] = last[b]
+            # As in SB3, an episode that also terminates does not count as truncated.
+            infos[b]["TimeLimit.truncated"] = not step.outcomes["terminated"][b]
+            if self.core.action_space.layout is None:  # a learner cannot read it from the last observation
+                infos[b]["action_mask"] = self.core.final_masks[b]
         if self.render_mode == "human":
             self.core.render()
         return observations, step.outcomes["reward"].astype(np.float32), ended, infos
@@ -70,7 +77,7 @@ class BatchedVecEnv(VecEnv):
         return [self._attribute(attr_name, b) for b in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if attr_name in (*_SHARED, *_METHODS, "state", "reward_fn", *Scenario.model_fields):
+        if attr_name in (*_SHARED, *_METHODS, "state", *vars(NO_PARTS), *Scenario.model_fields):
             raise AttributeError(f"cannot set {attr_name!r}: it is fixed when the env is made, so make another env")
         self._user_attributes |= {(attr_name, b): value for b in self._get_indices(indices)}
 
@@ -115,7 +122,8 @@ def make_batched_env(env_id: str = DEFAULT_ID, n_envs: int = 1, seed: int | None
     :param env_id: One of the package's ids.
     :param n_envs: How many copies. From 256 on they are shared among the cores, unless ``n_threads=1`` is given.
     :param seed: The seed of the first copy's first episode.
-    :param arguments: Those of ``gym.make``: ``scenario``, its fields, ``reward_fn`` and ``render_mode``.
+    :param arguments: Those of ``gym.make``: ``scenario``, its fields, ``reward_fn``, ``observation_fn``,
+        ``max_episode_steps`` and ``render_mode``.
     """
     env = VecMonitor(BatchedVecEnv(n_envs, env_id=env_id, **arguments))
     if seed is not None:

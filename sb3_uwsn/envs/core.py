@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from sb3_uwsn.envs.observation import check_enumerable
 from sb3_uwsn.envs.recommended import recommended_hyperparameters
 from sb3_uwsn.envs.rewards import RewardFunction, rewarded_step
-from sb3_uwsn.envs.scale import measure_scale
-from sb3_uwsn.envs.simulator import Simulator, Step
+from sb3_uwsn.envs.simulator import Step
 from sb3_uwsn.envs.stepping import OUTCOME
+from sb3_uwsn.envs.user_observation import ObservationFunction, make_observer
+from sb3_uwsn.envs.user_parts import UserParts
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.presets import DEFAULT_ID, ScenarioLike, resolve
 from sb3_uwsn.subsets import SubsetSpace
@@ -21,7 +23,6 @@ if TYPE_CHECKING:
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 5}
 
-ARRAY_INFO = ("true_position", "estimated_position", "position_covariance", "members")
 SCALAR_INFO = ("energy", "head", "mock_distance", "accuracy_reward", "energy_reward", "calibration_reward")
 _SCALARS = OUTCOME[[*SCALAR_INFO, "n_members"]]
 
@@ -37,27 +38,32 @@ class EnvCore:
         reward_fn: RewardFunction | None = None,
         render_mode: str | None = None,
         n_threads: int | None = None,
+        observation_fn: ObservationFunction | None = None,
         **settings: Any,
     ) -> None:
         if render_mode not in (None, *METADATA["render_modes"]):
             raise InputError(f"render_mode should be 'rgb_array', 'human' or None, got {render_mode!r}")
-        self.env_id, self.render_mode, self.reward_fn = env_id, render_mode, reward_fn
+        self.env_id = env_id
+        self.render_mode = render_mode
+        self.parts = UserParts(reward_fn, observation_fn)
         resolved = resolve(env_id, scenario, **settings)
         self.scenario = resolved.replace(tracker=resolved.tracker)  # named, so that a live tracker keeps it
         check_enumerable(self.scenario)
-        self.simulator = Simulator(self.scenario, measure_scale(self.scenario), n_copies, n_threads)
-        self.observer = self.simulator.observer
+        self.simulator = self.parts.simulator(self.scenario, n_copies, n_threads)
+        self.observer = make_observer(self.scenario, self.simulator.observer.scale, observation_fn)
         self.action_space: SubsetSpace = self.observer.action_space
         self.observation_space = self.observer.observation_space
         self.recommended_hyperparameters = recommended_hyperparameters(self.scenario, int(self.action_space.n))
-        self.model_metadata = {"env_id": env_id, "scenario": self.scenario.model_dump(mode="json")}
-        self._step, self._table = rewarded_step(self.simulator, reward_fn), self.action_space.table
+        described = {"env_id": env_id, "scenario": self.scenario.model_dump(mode="json")}
+        self.model_metadata = self.observer.metadata | described
+        self._step = rewarded_step(self.simulator, reward_fn)
+        self._table = self.action_space.table
         self.last_step: Step | None = None
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
         """Start new episodes, in all copies or where ``which`` is true, and return the observations of all."""
         self.last_step = None
-        return self.observer.observe(self.simulator.networks, self.simulator.reset(which))
+        return self._observe(self.simulator.reset(which))
 
     def step(self, actions: Sequence[int] | np.ndarray) -> tuple[np.ndarray, Step]:
         """Apply one action in each copy, and return the observations and the step."""
@@ -69,15 +75,10 @@ class EnvCore:
             raise InputError(f"the action should be {wanted}, got {actions!r:.80}")
         chosen = self._table.take(indices, 0)
         self.last_step = step = self._step(chosen)
-        return self.observer.observe(self.simulator.networks, step.features), step
+        return self._observe(step.features), step
 
-    def step_and_reset(self, actions: np.ndarray) -> tuple[np.ndarray, Step, np.ndarray, np.ndarray]:
-        """Step, and restart the copies that end. Returns observations, the step, who ended, and their last ones."""
-        if not self.simulator.running.all():
-            raise RuntimeError("call reset() before step()")
-        observations, step = self.step(actions)
-        ended = ~self.simulator.running
-        return (self.reset(ended) if ended.any() else observations), step, ended, observations
+    def _observe(self, features: np.ndarray) -> np.ndarray:
+        return self.observer.observe(self.simulator.networks, features)
 
     def action_masks(self) -> np.ndarray:
         """The valid actions (batch, n_actions)."""
@@ -85,30 +86,46 @@ class EnvCore:
 
     def infos(self, step: Step) -> list[dict[str, Any]]:
         """Each copy's info."""
-        full = step.members.shape[1]
-        return [
-            {
-                "true_position": truth,
-                "estimated_position": estimate,
-                "position_covariance": covariance,
+        arrays = self.info_arrays(step)
+        infos = []
+        # The batch is indexed directly: iterating over arrays costs a single env more than its dict does.
+        for b, scalars in enumerate(step.outcomes.view(_SCALARS).tolist()):
+            energy, head, mock_distance, accuracy_reward, energy_reward, calibration_reward, n_members = scalars
+            info = {
+                "true_position": arrays["true_position"][b],
+                "estimated_position": arrays["estimated_position"][b],
+                "position_covariance": arrays["position_covariance"][b],
                 "energy": energy,
-                "members": members if n == full else members[:n],
+                "members": arrays["members"][b, :n_members],
+                "bearings": arrays["bearings"][b, :n_members],
+                "bearing_variances": arrays["bearing_variances"][b, :n_members],
                 "head": head,
-                "mock_distance": distance,
-                "accuracy_reward": accuracy,
-                "energy_reward": thrift,
-                "calibration_reward": learnt,
+                "mock_distance": mock_distance,
+                "accuracy_reward": accuracy_reward,
+                "energy_reward": energy_reward,
+                "calibration_reward": calibration_reward,
             }
-            for truth, estimate, covariance, members, (energy, head, distance, accuracy, thrift, learnt, n) in zip(
-                *self.info_arrays(step), step.outcomes.view(_SCALARS).tolist(), strict=False
-            )
-        ]
+            if "elevations" in arrays:
+                info["elevations"] = arrays["elevations"][b, :n_members]
+            infos.append(info)
+        return infos
 
-    def info_arrays(self, step: Step) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """True positions, estimates, covariances and members (padded with -1), over the batch."""
-        outcomes, d = step.outcomes, self.scenario.dimensions
-        truth, estimate = outcomes["true_position"][:, :d], outcomes["estimated_position"][:, :d]
-        return truth, estimate, outcomes["position_covariance"][:, :d, :d], step.members["node"]
+    def info_arrays(self, step: Step) -> dict[str, np.ndarray]:
+        """The arrays of ``info``, over the batch. Rows of members are padded with -1, and their bearings with NaN."""
+        outcomes = step.outcomes
+        members = step.members
+        d = self.scenario.dimensions
+        arrays = {
+            "true_position": outcomes["true_position"][:, :d],
+            "estimated_position": outcomes["estimated_position"][:, :d],
+            "position_covariance": outcomes["position_covariance"][:, :d, :d],
+            "members": members["node"],
+            "bearings": members["azimuth"],
+            "bearing_variances": members["azimuth_variance"],
+        }
+        if d == 3:
+            arrays["elevations"] = members["elevation"]
+        return arrays
 
     def render(self, index: int = 0) -> np.ndarray | None:
         """Draw one copy, in the render mode."""
@@ -124,3 +141,40 @@ class EnvCore:
         from sb3_uwsn.envs.rendering import Renderer
 
         return Renderer(window=self.render_mode == "human", fps=METADATA["render_fps"])
+
+
+class VectorCore(EnvCore):
+    """A batch whose copies restart by themselves.
+
+    :param max_episode_steps: Truncates episodes, as the ``TimeLimit`` that ``gym.make`` adds to a single env.
+    """
+
+    final_masks: np.ndarray
+    """The valid actions (batch, n_actions) before the latest restart. Kept only if no observation shows them."""
+
+    def __init__(self, n_copies: int, max_episode_steps: int | None = None, **arguments: Any) -> None:
+        if not (max_episode_steps is None or (isinstance(max_episode_steps, Integral) and max_episode_steps > 0)):
+            raise InputError(f"max_episode_steps should be a whole number above 0, got {max_episode_steps!r}")
+        super().__init__(n_copies, **arguments)
+        self.max_episode_steps = max_episode_steps
+        self._elapsed = np.zeros(n_copies, np.int64)
+
+    def reset(self, which: np.ndarray | None = None) -> np.ndarray:
+        self._elapsed = np.where(True if which is None else which, 0, self._elapsed)
+        return super().reset(which)
+
+    def step_and_reset(self, actions: np.ndarray) -> tuple[np.ndarray, Step, np.ndarray, np.ndarray]:
+        """Step, and restart the copies that end. Returns observations, the step, who ended, and their last ones."""
+        if not self.simulator.running.all():
+            raise RuntimeError("call reset() before step()")
+        observations, step = self.step(actions)
+        ended = ~self.simulator.running
+        if self.max_episode_steps is not None:
+            self._elapsed += 1
+            step.outcomes["truncated"] |= self._elapsed >= self.max_episode_steps
+            ended |= step.outcomes["truncated"]
+        if not ended.any():
+            return observations, step, ended, observations
+        if self.action_space.layout is None:
+            self.final_masks = self.action_masks()
+        return self.reset(ended), step, ended, observations

@@ -53,21 +53,26 @@ class Observer:
         self.n_features = scenario.n_candidates * self.layout.row_size + self.layout.context_size
         self.n_subsets = count_subsets(scenario.n_candidates, *self.sizes)
         self.as_paper = scenario.observation == "paper"
+        self.observation_size = self.n_subsets + 1 if self.as_paper else self.n_features
+        self.observation_layout: ItemLayout | ScoreLayout | None = ScoreLayout() if self.as_paper else self.layout
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What a model needs again later: it must be shown costs at the prices that it was trained with."""
+        return {"scenario": {"reward": self.scenario.reward.model_dump()}}
 
     @cached_property
     def action_space(self) -> SubsetSpace:
         """The subsets of the candidate list. Past the limit on their number there is none, and this raises."""
         check_enumerable(self.scenario)
-        space = SubsetSpace(self.scenario.n_candidates, self.sizes, ScoreLayout() if self.as_paper else self.layout)
-        # A model must later be shown costs at the prices that it was trained with.
-        space.metadata = {"scenario": {"reward": self.scenario.reward.model_dump()}}
+        space = SubsetSpace(self.scenario.n_candidates, self.sizes, self.observation_layout)
+        space.metadata = self.metadata
         return space
 
     @cached_property
     def observation_space(self) -> spaces.Box:
         """A flat box."""
-        size = int(self.action_space.n) + 1 if self.as_paper else self.n_features
-        return spaces.Box(-features.LIMIT, features.LIMIT, (size,), np.float32)
+        return spaces.Box(-features.LIMIT, features.LIMIT, (self.observation_size,), np.float32)
 
     def pose(self, networks: Networks, at_hand: np.ndarray | None = None) -> "EncodedProblem":
         """The problem of a batch of networks. ``at_hand`` are their features, if those have been worked out."""

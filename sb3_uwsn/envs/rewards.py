@@ -31,6 +31,10 @@ class Outcome(NamedTuple):
     """Spent by all nodes in this step, J."""
     mock_distance: float
     """The Mahalanobis distance of eq. (8)."""
+    bearings: np.ndarray
+    """Each member's, in rad clockwise from north; NaN where no report arrived."""
+    bearing_variances: np.ndarray
+    """Theirs, rad²."""
 
 
 RewardFunction = Callable[[NetworkState, Outcome], float]
@@ -85,10 +89,16 @@ class CustomReward:
         step = simulator.step(chosen)
         for b, state in states.items():
             row = step.outcomes[b]
-            members = step.members["node"][b, : row["n_members"]].copy()  # copies, since views lead to the truth
-            estimate = row["estimated_position"][:d].copy()
-            covariance = row["position_covariance"][:d, :d].copy()
-            outcome = Outcome(members, estimate, covariance, float(row["energy"]), float(row["mock_distance"]))
+            members = step.members[b, : row["n_members"]]
+            outcome = Outcome(  # of copies, since views lead to the truth
+                members=members["node"].copy(),
+                estimate=row["estimated_position"][:d].copy(),
+                covariance=row["position_covariance"][:d, :d].copy(),
+                energy=float(row["energy"]),
+                mock_distance=float(row["mock_distance"]),
+                bearings=members["azimuth"].copy(),
+                bearing_variances=members["azimuth_variance"].copy(),
+            )
             row["reward"] = _finite_reward(self._function(state, outcome), state)
         return step
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from sb3_uwsn.envs.core import METADATA, EnvCore
 from sb3_uwsn.envs.rewards import RewardFunction
+from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.network.state import NetworkState
 from sb3_uwsn.scenario.presets import DEFAULT_ID, ScenarioLike
 from sb3_uwsn.subsets import SubsetSpace
@@ -33,13 +34,16 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
     ``truncated`` if the passes run out before that event.
 
     **Info.** ``true_position`` and ``estimated_position`` (m), ``position_covariance``, ``energy`` (J spent by all
-    nodes in the step), ``members`` and ``head`` (node indices, -1 for no head), ``mock_distance``, and the
-    reward's terms.
+    nodes in the step), ``members`` and ``head`` (node indices, -1 for no head), ``bearings`` and
+    ``bearing_variances`` (rad and rad² for each member, NaN where no report arrived), ``elevations`` in 3-D,
+    ``mock_distance``, and the reward's terms.
 
     :param env_id: The id whose preset the scenario overrides.
     :param scenario: A :class:`~sb3_uwsn.Scenario`, a dict of settings, a YAML path, or an example's name.
     :param reward_fn: A reward of your own: ``reward_fn(state, outcome) -> float``.
     :param render_mode: ``"rgb_array"`` or ``"human"``.
+    :param observation_fn: An observation of your own: ``observation_fn(state) -> array``. A flat array is the whole
+        observation. A 2-D one, with a row for each candidate or for each node, adds columns to the candidates' rows.
     :param settings: Fields of the scenario, which override all the rest.
     """
 
@@ -52,12 +56,20 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
         scenario: ScenarioLike = None,
         reward_fn: RewardFunction | None = None,
         render_mode: str | None = None,
+        observation_fn: ObservationFunction | None = None,
         **settings: Any,
     ) -> None:
-        self.core = core = EnvCore(1, env_id, scenario, reward_fn, render_mode, **settings)
-        self.scenario, self.render_mode = core.scenario, render_mode
-        self.observation_space, self.action_space = core.observation_space, core.action_space
-        self.recommended_hyperparameters, self.model_metadata = core.recommended_hyperparameters, core.model_metadata
+        self.use_core(EnvCore(1, env_id, scenario, reward_fn, render_mode, observation_fn=observation_fn, **settings))
+
+    def use_core(self, core: EnvCore) -> None:
+        """Become the interface to this batch of one. ``compare`` does so to play through an env's wrappers."""
+        self.core = core
+        self.scenario = core.scenario
+        self.render_mode = core.render_mode
+        self.observation_space = core.observation_space
+        self.action_space = core.action_space
+        self.recommended_hyperparameters = core.recommended_hyperparameters
+        self.model_metadata = core.model_metadata
         self._running = False
 
     @property
@@ -70,7 +82,8 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self.core.simulator.seed([seed])
-        observation, self._running = self.core.reset()[0], True
+        observation = self.core.reset()[0]
+        self._running = True
         if self.render_mode == "human":
             self.render()
         return observation, {}
@@ -80,7 +93,8 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
             raise gym.error.ResetNeeded("no episode is running: call reset()")
         observations, step = self.core.step(action)
         outcomes = step.outcomes
-        terminated, truncated = outcomes["terminated"].item(), outcomes["truncated"].item()
+        terminated = outcomes["terminated"].item()
+        truncated = outcomes["truncated"].item()
         self._running = not (terminated or truncated)
         if self.render_mode == "human":
             self.render()

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from sb3_uwsn.envs.core import ARRAY_INFO, METADATA, SCALAR_INFO, EnvCore
+from sb3_uwsn.envs.core import METADATA, SCALAR_INFO, VectorCore
 from sb3_uwsn.errors import InputError
 
 
@@ -15,15 +15,19 @@ class UWSNVectorEnv(VectorEnv):
     """Copies of :class:`~sb3_uwsn.envs.single.UWSNEnv`, with its arguments. Copy ``i`` takes ``seed + i``.
 
     A copy restarts in the step that ends its episode, as in SB3. That step's last observation is in
-    ``info["final_obs"]`` and its info in ``info["final_info"]`` too. Rows of ``info["members"]`` are padded with -1.
+    ``info["final_obs"]`` and its info in ``info["final_info"]`` too. Rows of ``info["members"]`` are padded with -1,
+    and those of their bearings with NaN.
     """
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.SAME_STEP}
 
     def __init__(self, num_envs: int = 1, **arguments: Any) -> None:
-        self.core = core = EnvCore(num_envs, **arguments)
-        self.num_envs, self.scenario, self.render_mode = num_envs, core.scenario, core.render_mode
-        self.single_observation_space, self.single_action_space = core.observation_space, core.action_space
+        self.core = core = VectorCore(num_envs, **arguments)
+        self.num_envs = num_envs
+        self.scenario = core.scenario
+        self.render_mode = core.render_mode
+        self.single_observation_space = core.observation_space
+        self.single_action_space = core.action_space
         self.observation_space = batch_space(core.observation_space, num_envs)
         self.action_space = batch_space(core.action_space, num_envs)
 
@@ -42,8 +46,7 @@ class UWSNVectorEnv(VectorEnv):
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         observations, step, ended, last = self.core.step_and_reset(actions)
         outcomes = step.outcomes
-        values = dict(zip(ARRAY_INFO, self.core.info_arrays(step), strict=True))
-        values |= {name: outcomes[name] for name in SCALAR_INFO}
+        values = self.core.info_arrays(step) | {name: outcomes[name] for name in SCALAR_INFO}
         info = _with_presence(values, np.ones(self.num_envs, bool))
         if ended.any():
             final = np.full(self.num_envs, None)

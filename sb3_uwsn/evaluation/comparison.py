@@ -9,7 +9,10 @@ from typing import Any
 from tqdm import tqdm
 
 from sb3_uwsn.envs.rewards import RewardFunction
+from sb3_uwsn.envs.user_observation import ObservationFunction
+from sb3_uwsn.envs.user_parts import UserParts
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.evaluation.conditions import Conditions
 from sb3_uwsn.evaluation.episodes import MAX_EPISODES, MAX_SEED, check_length, episode_seeds, held_out
 from sb3_uwsn.evaluation.equal_terms import is_already_equal, matches, ways, why_incomparable
 from sb3_uwsn.evaluation.frontier import Frontier
@@ -22,8 +25,7 @@ from sb3_uwsn.evaluation.trial import Trial
 from sb3_uwsn.scenario.presets import DEFAULT_ID, PRESETS, ScenarioLike, resolve
 from sb3_uwsn.scenario.settings import Scenario, merge
 from sb3_uwsn.schedulers import SCHEDULERS
-from sb3_uwsn.schedulers.adapters import as_scheduler
-from sb3_uwsn.schedulers.base import EnvLike, Scheduler, find_cores, scenario_of
+from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
 from sb3_uwsn.schedulers.simple import Everyone
 from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
 
@@ -45,14 +47,15 @@ def compare(
     trust: bool = False,
     equal_terms: bool = True,
     real_modems: bool | None = None,
+    observation_fn: ObservationFunction | None = None,
     **settings: Any,
 ) -> Results:
     """Run schedulers on the same episodes: the same layouts, tracks and noise.
 
     :param schedulers: A list, or a dict by the names to show. Each is anything that
         :func:`~sb3_uwsn.schedulers.adapters.as_scheduler` takes: a name, a model, a function, a file.
-    :param env: An id, a Scenario, or an environment of this package, whose settings and reward then count. It is not
-        stepped.
+    :param env: An id, a Scenario, or an environment of this package, whose settings, functions and wrappers then
+        count. It is left as it was.
     :param n_episodes: How many episodes each scheduler plays.
     :param seed: Chooses the set of episodes. Tune on one value, and report on another.
     :param scenario: A Scenario, a dict of settings, a YAML path or an example's name, which overrides ``env``.
@@ -66,6 +69,7 @@ def compare(
     :param equal_terms: Whether to run further values of the trade-offs, to compare at equal energy or equal error.
     :param real_modems: Whether to repeat a short comparison under each real modem, where the scenario's is idealised.
         By default it is done when ``sweep`` is True or ``"quick"``, as in the commands.
+    :param observation_fn: An observation of your own, for the models that were trained on it.
     :param settings: Fields of the scenario, which override all the rest.
     """
     seeds = episode_seeds(n_episodes, seed)
@@ -74,9 +78,10 @@ def compare(
     things = _named(schedulers)
     baseline = _baseline(baseline, things, chosen)
     things.setdefault(baseline, baseline)
-    made = {name: as_scheduler(thing, chosen, trust) for name, thing in things.items()}
+    conditions = Conditions(env, UserParts(reward_fn, observation_fn), trust)
+    made = {name: conditions.scheduler(thing, chosen) for name, thing in things.items()}
     swept = _swept(sweep, made)
-    trial = Trial(chosen, seeds, reward_fn or _reward_of(env))
+    trial = conditions.trial(chosen, seeds)
 
     with _player(trial, progress_bar) as play:
         tunable = [name for name, each in made.items() if name in swept or (each.trade_off and each.is_quick)]
@@ -96,6 +101,7 @@ def compare(
             node_names=() if trial.site.names is None else tuple(map(str, trial.site.names)),
             references=[name for name in made if _is_reference(made[name], runs[name], chosen)],
             lost_distance=trial.lost_distance,
+            parts=conditions.parts.for_replay(),
         )
         if equal_terms:
             _match_baseline(results, frontiers, made)
@@ -105,7 +111,7 @@ def compare(
     if real_modems is None:
         real_modems = sweep is True or sweep == "quick"
     if real_modems and is_idealised(chosen.modem):
-        results = replace(results, modem_rows=_under_modems(results, things, made, trust))
+        results = replace(results, modem_rows=_under_modems(results, things, made, conditions))
     return results
 
 
@@ -162,7 +168,7 @@ def _probes(results: Results, frontiers: dict[str, Frontier]) -> dict[str, dict[
 
 
 def _under_modems(
-    results: Results, things: dict[str, Any], made: dict[str, Scheduler], trust: bool
+    results: Results, things: dict[str, Any], made: dict[str, Scheduler], conditions: Conditions
 ) -> list[dict[str, Any]]:
     """Compare the first rival and the quick ones with the baseline, under each modem."""
     rivals = [name for name in made if name != results.baseline and name not in results.references]
@@ -170,13 +176,13 @@ def _under_modems(
     cheapest = max(made, key=len) + " (cheapest)"  # a name that no scheduler has
 
     def measure(scenario: Scenario, n_episodes: int) -> tuple[Measurements, str]:
-        again = {results.baseline: as_scheduler(things[results.baseline], scenario, trust)}
-        again[cheapest] = as_scheduler(CHEAPEST, scenario)
+        again = {results.baseline: conditions.scheduler(things[results.baseline], scenario)}
+        again[cheapest] = conditions.scheduler(CHEAPEST, scenario)
         for name in names:
             with suppress(InputError):  # a user's own Scheduler object belongs to its scenario
-                again[name] = as_scheduler(things[name], scenario, trust)
+                again[name] = conditions.scheduler(things[name], scenario)
         seeds = results.seeds[:n_episodes]
-        trial = Trial(scenario, seeds)
+        trial = conditions.trial(scenario, seeds)
         runs = {name: trial.run(scheduler) for name, scheduler in again.items()}
         return Measurements(scenario, seeds, results.baseline, runs), cheapest
 
@@ -188,11 +194,6 @@ def _scenario(env: EnvLike, scenario: ScenarioLike, settings: dict[str, Any]) ->
         return resolve(env, scenario, **settings)
     given = scenario if isinstance(scenario, dict) else resolve(scenario=scenario).given()
     return scenario_of(env).replace(**merge(given, settings))
-
-
-def _reward_of(env: EnvLike) -> RewardFunction | None:
-    cores = find_cores(env)
-    return cores[0].reward_fn if cores else None
 
 
 def _named(schedulers: Any) -> dict[str, Any]:

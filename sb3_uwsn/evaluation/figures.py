@@ -55,7 +55,8 @@ def charts(results: Measurements) -> dict[str, Figure]:
 def scene(results: Measurements, size: tuple[float, float] = WIDE) -> Figure | None:
     """The first scheduler at the end of its first pass. There is none if the scenario's files have gone."""
     try:
-        return scene_figure(results.scenario, results.seeds[0], next(iter(results.runs.values())).opening, size)
+        opening = next(iter(results.runs.values())).opening
+        return scene_figure(results.scenario, results.seeds[0], opening, size, results.parts)
     except ScenarioError as error:
         logger.warning("The scene is left out: %s", error)
         return None

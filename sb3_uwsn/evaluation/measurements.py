@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sb3_uwsn.envs.user_parts import NO_PARTS, UserParts
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation.battery import battery_budget, checked_passes_per_day
 from sb3_uwsn.evaluation.frontier import MOST_GAP, Match, find_bracket
@@ -57,6 +58,8 @@ class Measurements:
     lost_distance: float | None = None
     """The error past which a track counts as lost, m. In files of format 1 it is None: half the nodes' spacing."""
     modem_rows: Sequence[dict[str, Any]] = ()
+    parts: UserParts = NO_PARTS
+    """The user's code that pictures need to replay an episode. A file does not keep it."""
 
     @property
     def metrics(self) -> list[str]:

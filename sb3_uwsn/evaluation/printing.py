@@ -9,7 +9,7 @@ from sb3_uwsn.evaluation.verdict import cautions, unmatched
 
 FREE_LEVELS = "Level reports are counted as free."
 
-_LATEX = str.maketrans(
+LATEX_ESCAPES = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\\": r"\textbackslash{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
@@ -58,8 +58,8 @@ def latex(results: Measurements) -> str:
 
 
 def _latex_row(first: str, texts: list[str], size: str = "") -> str:
-    escaped = (size + text.translate(_LATEX) if text else "" for text in texts)
-    return " & ".join([first.translate(_LATEX), *escaped]) + r" \\"
+    escaped = (size + text.translate(LATEX_ESCAPES) if text else "" for text in texts)
+    return " & ".join([first.translate(LATEX_ESCAPES), *escaped]) + r" \\"
 
 
 def _headings(columns: list[str]) -> tuple[list[str], list[str]]:

@@ -9,8 +9,8 @@ from PIL import Image
 
 from sb3_uwsn.envs.core import METADATA
 from sb3_uwsn.envs.rendering import WIDE, Camera, Frame, Scene
-from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.simulator import Simulator
+from sb3_uwsn.envs.user_parts import NO_PARTS, UserParts
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.scenario.settings import Scenario
@@ -25,20 +25,24 @@ def _frames(simulator: Simulator, seed: int, choices: np.ndarray) -> Iterator[Fr
         yield camera.take(simulator, simulator.step(np.array([chosen])))
 
 
-def scene_figure(scenario: Scenario, seed: int, choices: np.ndarray, size: tuple[float, float] = WIDE) -> Figure:
+def scene_figure(
+    scenario: Scenario, seed: int, choices: np.ndarray, size: tuple[float, float] = WIDE, parts: UserParts = NO_PARTS
+) -> Figure:
     """The last step of the first pass that ``choices`` reach."""
-    simulator = Simulator(scenario, measure_scale(scenario))
+    simulator = parts.simulator(scenario)
     scene = Scene(Figure(size), simulator)
     for frame in _frames(simulator, seed, choices[: scenario.n_steps]):
         scene.show(frame)
     return scene.figure
 
 
-def save_animation(scenario: Scenario, seed: int, choices: np.ndarray, path: str | Path) -> None:
+def save_animation(
+    scenario: Scenario, seed: int, choices: np.ndarray, path: str | Path, parts: UserParts = NO_PARTS
+) -> None:
     """Write a GIF with a picture for each step."""
     if Path(path).suffix.lower() != ".gif":
         raise InputError(f"an animation is a GIF, so its name should end in .gif; got {path}")
-    simulator = Simulator(scenario, measure_scale(scenario))
+    simulator = parts.simulator(scenario)
     scene = Scene(Figure(WIDE, dpi=100), simulator)
     pictures: list[Image.Image] = []
     for frame in _frames(simulator, seed, choices):

@@ -80,7 +80,8 @@ class Results(Measurements):
         """Write the first episode, up to 120 steps, as a GIF. ``name`` is the scheduler; by default the first."""
         from sb3_uwsn.evaluation.replay import save_animation
 
-        save_animation(self.scenario, self.seeds[0], self._run(name or next(iter(self.runs))).opening, path)
+        opening = self._run(name or next(iter(self.runs))).opening
+        save_animation(self.scenario, self.seeds[0], opening, path, self.parts)
 
     def __repr__(self) -> str:
         return printing.plain_text(self)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_uwsn.envs.rewards import RewardFunction, rewarded_step
-from sb3_uwsn.envs.scale import measure_scale
+from sb3_uwsn.envs.rewards import rewarded_step
 from sb3_uwsn.envs.simulator import Simulator, Step
+from sb3_uwsn.envs.user_parts import NO_PARTS, UserParts
 from sb3_uwsn.evaluation.bound import Bound
 from sb3_uwsn.evaluation.diagnosis import lost_distance
 from sb3_uwsn.evaluation.tally import MAX_STEP_BINS, PASS, STEP, Run, add_step
@@ -28,6 +28,7 @@ class Played(NamedTuple):
 
     running: np.ndarray  # (batch,) the copies that took it
     truths: np.ndarray  # (batch,) the worlds' truth before it
+    nodes: np.ndarray  # (batch, n_nodes) the worlds' nodes after it
     chosen: np.ndarray  # (batch, size) candidate places
     step: Step
 
@@ -37,15 +38,14 @@ class Trial:
 
     :param scenario: What to simulate.
     :param seeds: One for each episode, as ``env.reset`` takes it.
-    :param reward_fn: A reward in place of the scenario's.
+    :param parts: The user's own, in place of the scenario's.
     """
 
-    def __init__(self, scenario: Scenario, seeds: Sequence[int], reward_fn: RewardFunction | None = None) -> None:
+    def __init__(self, scenario: Scenario, seeds: Sequence[int], parts: UserParts = NO_PARTS) -> None:
         self.scenario = scenario
         self.seeds = np.array(seeds)
-        self.reward_fn = reward_fn
-        self._scale = measure_scale(scenario)
-        single = Simulator(scenario, self._scale)
+        self.parts = parts
+        single = parts.simulator(scenario)
         self.site = single.site
         self.lost_distance = lost_distance(scenario, self.site)
         self._simulators = {1: single}
@@ -60,13 +60,13 @@ class Trial:
         spent = np.zeros(self.site.n_nodes)
         most_spent = np.zeros(n_episodes)
         opening = []
-        clock = _Clock()
+        clock = Clock()
         for episodes in np.array_split(np.arange(n_episodes), math.ceil(n_episodes / self._batch_size(scheduler))):
             simulator = self._simulator(len(episodes))
             passes = np.zeros(len(episodes), PASS)
             bound = Bound(scenario, len(episodes), self.lost_distance)
             for tick, played in enumerate(self._play(simulator, scheduler, self.seeds[episodes], clock), 1):
-                least = bound.advance(played.truths, simulator.worlds.nodes, played.step)
+                least = bound.advance(played.truths, played.nodes, played.step)
                 ended = add_step(
                     scenario.n_steps,
                     scenario.dimensions,
@@ -93,11 +93,11 @@ class Trial:
         table = table[np.argsort(table["episode"], kind="stable")]
         return Run(table, by_step, spent, most_spent, clock.timing, _padded(opening))
 
-    def _play(self, simulator: Simulator, scheduler: Scheduler, seeds: np.ndarray, clock: "_Clock") -> Iterator[Played]:
+    def _play(self, simulator: Simulator, scheduler: Scheduler, seeds: np.ndarray, clock: "Clock") -> Iterator[Played]:
         simulator.seed(seeds)
         scheduler.reset(seeds)
         features = simulator.reset()
-        advance = rewarded_step(simulator, self.reward_fn)
+        advance = rewarded_step(simulator, self.parts.reward_fn)
         while (running := simulator.running).any():
             truths = simulator.worlds.truth.copy()
             start = perf_counter()
@@ -106,18 +106,18 @@ class Trial:
             chosen = np.array(chosen, np.int64, order="C")
             step = advance(chosen)
             features = step.features
-            yield Played(running, truths, chosen, step)
+            yield Played(running, truths, simulator.worlds.nodes, chosen, step)
 
     def _batch_size(self, scheduler: Scheduler) -> int:
         return max(min(MAX_BATCH, MAX_BATCH_BYTES // self._bytes_per_copy, scheduler.max_batch or MAX_BATCH), 1)
 
     def _simulator(self, n_copies: int) -> Simulator:
         if n_copies not in self._simulators:
-            self._simulators[n_copies] = Simulator(self.scenario, self._scale, n_copies)
+            self._simulators[n_copies] = self.parts.simulator(self.scenario, n_copies)
         return self._simulators[n_copies]
 
 
-class _Clock:
+class Clock:
     """The running mean and variance of durations. The first may include compiling, so the second replaces it."""
 
     def __init__(self) -> None:

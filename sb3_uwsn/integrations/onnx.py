@@ -6,19 +6,18 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_uwsn.d3qn_per import D3QNPER
 from sb3_uwsn.d3qn_per.dueling import best_valid
+from sb3_uwsn.d3qn_per.normalization import Normalization, describe_statistics, read_statistics
 from sb3_uwsn.d3qn_per.policies import D3QNPolicy
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.extras import require
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.integrations.onnx_inputs import describe_columns
-from sb3_uwsn.schedulers.model_files import Normalization
 from sb3_uwsn.subsets import SubsetSpace
 
 FORMAT_VERSION = 1
@@ -71,8 +70,8 @@ def export_onnx(
 ) -> dict[str, Any]:
     """Write a policy for any batch size, and return the description that the file holds in its metadata.
 
-    :param policy: A model, whose ``VecNormalize`` statistics go into the graph. Or a bare policy, from ``model.policy``
-        or ``load_policy``, which knows of none. Its observations must be flat.
+    :param policy: A model, or a policy from ``model.policy`` or ``load_policy``. Its observations must be flat. The
+        ``VecNormalize`` statistics that it was trained under go into the graph.
     :param path: The ``.onnx`` file.
     :param normalization: The statistics that it was trained under, if it does not have them.
     """
@@ -86,7 +85,9 @@ def export_onnx(
     if not (isinstance(space, spaces.Box) and len(space.shape) == 1):
         raise InputError(f"only a policy with flat observations can be exported, and this one has {space}")
     if isinstance(normalization, VecNormalize):
-        normalization = _statistics(normalization)
+        normalization = read_statistics(describe_statistics(normalization))
+    elif normalization is None:
+        normalization = read_statistics(policy.normalization)
     if normalization is not None and normalization.mean.shape != space.shape:
         raise InputError(
             f"the VecNormalize statistics have the shape {normalization.mean.shape}, but the policy takes {space.shape}"
@@ -115,13 +116,6 @@ def export_onnx(
     with atomic_write(path) as file:
         file.write(model.SerializeToString())
     return description
-
-
-def _statistics(env: VecNormalize) -> Normalization | None:
-    if not env.norm_obs:
-        return None
-    moments: Any = env.obs_rms
-    return Normalization(moments.mean, np.sqrt(moments.var + env.epsilon), float(env.clip_obs))
 
 
 def describe(policy: D3QNPolicy, normalization: Normalization | None = None) -> dict[str, Any]:

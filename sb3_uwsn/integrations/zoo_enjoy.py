@@ -23,7 +23,7 @@ from tqdm import trange
 
 from sb3_uwsn.d3qn_per.storage import load_policy, read_description
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.integrations.zoo_envs import MASKED_ALGORITHMS, SCENARIO_FILE, ScenarioFlags
+from sb3_uwsn.integrations.zoo_envs import FUNCTIONS, MASKED_ALGORITHMS, SCENARIO_FILE, ScenarioFlags
 from sb3_uwsn.integrations.zoo_flags import DEFAULT_ALGORITHM, add_env_flags, check_env
 from sb3_uwsn.integrations.zoo_trust import check_entry, read_run_file, untrusted
 from sb3_uwsn.schedulers.model_files import open_model
@@ -59,7 +59,7 @@ def enjoy(arguments: Sequence[str], scenario_flags: ScenarioFlags, trust: bool) 
 
     trained_with = read_run_file(settings / "args.yml", trust).get("env_kwargs") or config.get("env_kwargs", {})
     if (settings / SCENARIO_FILE).is_file():  # it holds the result of all the settings that training was given
-        trained_with = {key: trained_with[key] for key in trained_with.keys() & {"reward_fn"}}
+        trained_with = {key: trained_with[key] for key in trained_with.keys() & set(FUNCTIONS)}
         trained_with["scenario"] = settings / SCENARIO_FILE
     env = create_test_env(
         flags.env,

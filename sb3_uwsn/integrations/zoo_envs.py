@@ -24,7 +24,9 @@ EVALUATION_SEED = 2**33
 
 MAKE_ARGUMENTS = ("max_episode_steps", "disable_env_checker")
 """These are for ``gym.make`` itself."""
-_NOT_SETTINGS = ("reward_fn", "render_mode", "n_threads", *MAKE_ARGUMENTS)
+FUNCTIONS = ("reward_fn", "observation_fn")
+"""The user's code, which a command line or a YAML file gives as import paths."""
+_NOT_SETTINGS = (*FUNCTIONS, "render_mode", "n_threads", *MAKE_ARGUMENTS)
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,9 @@ class ScenarioFlags:
             return env_kwargs
         settings = dict(env_kwargs)
         others = {name: settings.pop(name) for name in _NOT_SETTINGS if name in settings}
-        if isinstance(others.get("reward_fn"), str):
-            others["reward_fn"] = import_object(others["reward_fn"])
+        for name in FUNCTIONS:
+            if isinstance(others.get(name), str):
+                others[name] = import_object(others[name])
         base = settings.pop("scenario", None)
         scenario = resolve(env_id, self.file or base, **settings).replace(**self.changes)
         return {"scenario": scenario.given(), **others}

@@ -3,22 +3,31 @@
 import inspect
 import re
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import yaml
 
 from sb3_uwsn.envs.scale import measure_scale
+from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.scenario.yaml_files import parse_yaml
 from sb3_uwsn.schedulers import SCHEDULERS, instantiate, make_scheduler
-from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
+from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of, scenario_of
 from sb3_uwsn.schedulers.import_paths import IMPORT_PATH, import_object
-from sb3_uwsn.schedulers.training_reward import training_reward
-from sb3_uwsn.schedulers.wrappers import Normalizer, Predictor, UserRule
+from sb3_uwsn.schedulers.training_reward import training_observation, training_reward
+from sb3_uwsn.schedulers.wrappers import UNWRAPPED, ModelScheduler, Normalizer, Predictor, UserRule, Wrapping
 
 _WITH_OPTIONS = re.compile(r"(?P<target>.+?):(?P<options>\w+=.*)")
 
 
-def as_scheduler(thing: Any, env: EnvLike, trust: bool = False) -> Scheduler:
+def as_scheduler(
+    thing: Any,
+    env: EnvLike,
+    trust: bool = False,
+    observation_fn: ObservationFunction | None = None,
+    wrapping: Wrapping = UNWRAPPED,
+) -> Scheduler:
     """A scheduler for ``env``, from any of these:
 
     - a name, with options if need be: ``"greedy"``, ``"battery:price=0.1,exponent=3"``;
@@ -32,14 +41,18 @@ def as_scheduler(thing: Any, env: EnvLike, trust: bool = False) -> Scheduler:
 
     :param env: An environment of this package, an id, a Scenario or a scenario's YAML path.
     :param trust: Whether a model file may run pickled code, as those of other algorithms than ``D3QNPER`` must.
+    :param observation_fn: For a model that was trained on an observation of your own. By default, that of ``env``.
+    :param wrapping: The wrappers that ``compare`` will play a model through.
     """
+    if observation_fn is None:
+        observation_fn = parts_of(env).observation_fn
     if not isinstance(thing, str | Path):
-        return _from_object(thing, env, {})
+        return _from_object(thing, env, {}, observation_fn, wrapping)
     target, options = _split_options(str(thing))
     if isinstance(thing, str) and target.lower() in SCHEDULERS:
         return make_scheduler(target, env, **options)
     if IMPORT_PATH.fullmatch(target) and not Path(target).exists():
-        return _from_object(import_object(target), env, options)
+        return _from_object(import_object(target), env, options, observation_fn, wrapping)
     if Path(target).suffix == ".py":
         raise InputError(f"say which function or class of {target} to use, as in {target}:my_rule")
     if isinstance(thing, str) and target.isidentifier() and not any(Path(target + x).exists() for x in ("", ".zip")):
@@ -47,9 +60,9 @@ def as_scheduler(thing: Any, env: EnvLike, trust: bool = False) -> Scheduler:
 
     from sb3_uwsn.schedulers.model_files import open_model
 
-    policy, normalize = open_model(Path(target).expanduser(), trust)
+    policy, normalize = open_model(Path(target).expanduser(), trust, wrapping.names)
     try:
-        return _from_model(policy, env, normalize, options)
+        return _from_model(policy, env, normalize, options, observation_fn, wrapping)
     except InputError as error:
         raise InputError(f"{target}: {error}") from None
 
@@ -71,8 +84,8 @@ def _split_options(text: str) -> tuple[str, dict[str, Any]]:
     for option in match["options"].split(","):
         key, _, value = map(str.strip, option.partition("="))
         try:
-            options[key] = yaml.safe_load(value)
-        except (yaml.YAMLError, RecursionError, ValueError):  # the last is for a date such as 2020-13-01
+            options[key] = parse_yaml(value)
+        except yaml.YAMLError:
             value = ""
         if not value:
             raise InputError(f"{text}: expected options of the form key=value,key=value")
@@ -81,7 +94,9 @@ def _split_options(text: str) -> tuple[str, dict[str, Any]]:
     return match["target"], options
 
 
-def _from_object(thing: Any, env: EnvLike, options: dict[str, Any]) -> Scheduler:
+def _from_object(
+    thing: Any, env: EnvLike, options: dict[str, Any], observation_fn: ObservationFunction | None, wrapping: Wrapping
+) -> Scheduler:
     if isinstance(thing, type):
         kind = thing
         if not (hasattr(kind, "select") or hasattr(kind, "predict") or "__call__" in dir(kind)):
@@ -91,9 +106,7 @@ def _from_object(thing: Any, env: EnvLike, options: dict[str, Any]) -> Scheduler
     if isinstance(thing, Scheduler) and not options:
         return _fitted(thing, env)
     if hasattr(thing, "predict") and not hasattr(thing, "select"):
-        statistics = thing.get_vec_normalize_env() if hasattr(thing, "get_vec_normalize_env") else None
-        normalize = statistics.normalize_obs if statistics is not None and statistics.norm_obs else None
-        return _from_model(thing, env, normalize, options)
+        return _from_model(thing, env, _own_statistics(thing), options, observation_fn, wrapping)
     if options:
         raise InputError(f"options are for names, classes and models; {thing!r:.60} takes none")
     if not callable(getattr(thing, "select", thing)):
@@ -108,7 +121,7 @@ def _fitted(scheduler: Scheduler, env: EnvLike) -> Scheduler:
     differing = [key for key, value in scenario.model_dump().items() if key != "vessels" and made_for[key] != value]
     if not differing and scheduler.observer.scale == measure_scale(scenario):
         return scheduler
-    if not type(scheduler).__module__.startswith("sb3_uwsn."):  # a user's may keep more than its arguments
+    if not _is_ours(scheduler):  # a user's may keep more than its arguments
         raise InputError(
             f"this {type(scheduler).__name__} was made for a scenario with other settings "
             f"({', '.join(differing) or 'vessels'}): make it for this one, or pass its class"
@@ -116,17 +129,47 @@ def _fitted(scheduler: Scheduler, env: EnvLike) -> Scheduler:
     return remake(scheduler, env)
 
 
-def _from_model(model: Any, env: EnvLike, normalize: Normalizer | None, options: dict[str, Any]) -> Scheduler:
+def _is_ours(scheduler: Scheduler) -> bool:
+    """Whether its very class is one of this package's. A user's subclass of one is not."""
+    if isinstance(scheduler, ModelScheduler):
+        from sb3_uwsn.schedulers.learned import Learned, Pretrained  # PyTorch is slow to import
+
+        return type(scheduler) in (Predictor, Learned, Pretrained)
+    named = (resolve_name(f"sb3_uwsn.schedulers.{path}") for path in SCHEDULERS.values())
+    return type(scheduler) is UserRule or type(scheduler) in named
+
+
+def _own_statistics(model: Any) -> Normalizer | None:
+    """What was done to a model's observations in training: by its env, or else as its policy has noted."""
+    if (env := getattr(model, "get_vec_normalize_env", lambda: None)()) is not None:
+        return env.normalize_obs if env.norm_obs else None
+    if isinstance(noted := getattr(getattr(model, "policy", model), "normalization", None), dict):
+        from sb3_uwsn.d3qn_per.normalization import read_statistics  # PyTorch is slow to import
+
+        return read_statistics(noted)
+    return None
+
+
+def _from_model(
+    model: Any,
+    env: EnvLike,
+    normalize: Normalizer | None,
+    options: dict[str, Any],
+    observation_fn: ObservationFunction | None,
+    wrapping: Wrapping,
+) -> Scheduler:
+    observation_fn = training_observation(model, observation_fn)
+    normalize = normalize or wrapping.normalize
     reward = training_reward(model)
     q_net = getattr(getattr(model, "policy", model), "q_net", None)
-    if hasattr(q_net, "modules") and normalize is None:
+    if hasattr(q_net, "modules") and normalize is None and wrapping.changed_spaces is None:
         from sb3_uwsn.schedulers.learned import Learned, SubsetQNetwork  # PyTorch is slow to import
 
         for module in q_net.modules():  # type: ignore[union-attr]
             if isinstance(module, SubsetQNetwork):
                 if unknown := set(options) - {Learned.trade_off}:
                     raise InputError(f"a model takes the option {Learned.trade_off}, and not {unknown.pop()}")
-                return Learned(env, module, trained_reward=reward, **options)
+                return Learned(env, module, trained_reward=reward, observation_fn=observation_fn, **options)
     if options:
         raise InputError("only a model with shared weights takes options")
-    return Predictor(env, model, normalize, reward)
+    return Predictor(env, model, normalize, reward, observation_fn, wrapping)

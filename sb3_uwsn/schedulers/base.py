@@ -11,6 +11,8 @@ from sb3_uwsn.envs.core import EnvCore
 from sb3_uwsn.envs.observation import Observer
 from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.stored_problem import StoredProblem, out_of_reach
+from sb3_uwsn.envs.user_observation import ObservationFunction, make_observer
+from sb3_uwsn.envs.user_parts import NO_PARTS, UserParts
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.network.state import NetworkState
@@ -29,6 +31,12 @@ def find_cores(env: EnvLike) -> list[EnvCore]:
     inner = getattr(env, "unwrapped", None)
     parts: list[Any] = [each.unwrapped for each in getattr(inner, "envs", ())] or [inner]
     return [part.core for part in parts if isinstance(getattr(part, "core", None), EnvCore)]
+
+
+def parts_of(env: EnvLike) -> UserParts:
+    """The user's code in an environment that lives in this process."""
+    cores = find_cores(env)
+    return cores[0].parts if cores else NO_PARTS
 
 
 def scenario_of(env: EnvLike) -> Scenario:
@@ -52,6 +60,13 @@ def _normalizes(env: EnvLike) -> bool:
     return hasattr(env, "obs_rms")  # SB3's wrappers pass the question inward
 
 
+def _has_observation_fn(env: EnvLike) -> bool:
+    """Read from the action space, which is at hand even where the copies are in other processes."""
+    inner = getattr(env, "unwrapped", None)
+    space = getattr(inner, "single_action_space", getattr(inner, "action_space", None))
+    return "observation_fn" in (getattr(space, "metadata", None) or {})
+
+
 class Scheduler:
     """The base of schedulers. A subclass writes :meth:`choose`, which then serves ``predict``, ``select``, ``compare``
     and live use.
@@ -61,6 +76,7 @@ class Scheduler:
     :param env: An environment of this package, an id, a Scenario or a scenario's YAML path.
     :param observation: For a rule that feeds a model: the kind of observation that the model was trained on.
     :param trained_reward: Likewise, the reward whose prices that observation showed.
+    :param observation_fn: Likewise, the user's function that made that observation.
     """
 
     trade_off: ClassVar[str | None] = None
@@ -86,11 +102,19 @@ class Scheduler:
         if cls._rule_is_decide:
             cls.decide = _with_check(cls.decide)  # type: ignore[method-assign]
 
-    def __init__(self, env: EnvLike, observation: str | None = None, trained_reward: Reward | None = None) -> None:
+    def __init__(
+        self,
+        env: EnvLike,
+        observation: str | None = None,
+        trained_reward: Reward | None = None,
+        observation_fn: ObservationFunction | None = None,
+    ) -> None:
         self.scenario = scenario_of(env)
         self.sizes = self.scenario.sizes
         self.observation = observation
         self.trained_reward = trained_reward
+        self.observation_fn = observation_fn
+        self._env_has_observation_fn = _has_observation_fn(env)
         self._cores = find_cores(env)
         self._is_normalized = _normalizes(env)
         self.observer = self._env_observer = Observer(self.scenario, measure_scale(self.scenario))
@@ -98,8 +122,10 @@ class Scheduler:
             "observation": observation or self.scenario.observation,
             "reward": trained_reward or self.scenario.reward,
         }
-        if any(value != getattr(self.scenario, setting) for setting, value in seen.items()):
-            self.observer = Observer(self.scenario.model_copy(update=seen), self.observer.scale)
+        if observation_fn is not None or any(
+            value != getattr(self.scenario, setting) for setting, value in seen.items()
+        ):
+            self.observer = make_observer(self.scenario.model_copy(update=seen), self.observer.scale, observation_fn)
 
     def choose(self, problem: Problem) -> np.ndarray:
         """The rule: for each network of the batch, a row of the places to wake, in any order.
@@ -149,19 +175,26 @@ class Scheduler:
                 "make it and run it without VecNormalize or NormalizeObservation"
             )
         observations = np.ascontiguousarray(observation, np.float32)
-        actions = self._actions(observations)
+        if not self._env_has_observation_fn:
+            actions = self._actions(observations)
+        elif self._are_latest(observations):
+            actions = self._present_actions()
+        else:  # nothing can be read back from a user's observation
+            raise out_of_reach("the network's state")
         return (actions if observations.ndim > 1 else actions.reshape(())), state
 
     def _actions(self, observations: np.ndarray) -> np.ndarray:
         if self._are_latest(observations):
-            choices = [self.decide(core.simulator.networks) for core in self._cores]
-            places = np.concatenate(choices) if len(choices) > 1 else choices[0]
-        else:
-            features = self._checked_batch(observations)
-            if self._env_observer.as_paper or self._rule_is_decide:
-                raise out_of_reach("the network's state")
-            places = self._solve(StoredProblem(self._env_observer, features, self.observer is self._env_observer))
+            return self._present_actions()
+        features = self._checked_batch(observations)
+        if self._env_observer.as_paper or self._rule_is_decide:
+            raise out_of_reach("the network's state")
+        places = self._solve(StoredProblem(self._env_observer, features, self.observer is self._env_observer))
         return self.observer.action_space.encode_rows(places)
+
+    def _present_actions(self) -> np.ndarray:
+        choices = [self.decide(core.simulator.networks) for core in self._cores]
+        return self.observer.action_space.encode_rows(np.concatenate(choices) if len(choices) > 1 else choices[0])
 
     def _are_latest(self, observations: np.ndarray) -> bool:
         if not self._cores:

@@ -2,23 +2,30 @@
 
 import copy
 import logging
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch as th
 
 from sb3_uwsn.d3qn_per import load_policy
-from sb3_uwsn.d3qn_per.subset_network import SubsetQNetwork
+from sb3_uwsn.d3qn_per.dueling import best_valid
+from sb3_uwsn.d3qn_per.subset_network import SubsetMask, SubsetQNetwork
 from sb3_uwsn.envs.features import CARRY, LIMIT, LOG_SPREAD, named_columns
 from sb3_uwsn.envs.observation import observation_kind
+from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.groups import Reward
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
+from sb3_uwsn.schedulers.base import EnvLike, scenario_of
 from sb3_uwsn.schedulers.one_step import BatteryRule, Greedy, HealthRule, checked, minimise
-from sb3_uwsn.subsets import COST
+from sb3_uwsn.schedulers.wrappers import ModelScheduler
+from sb3_uwsn.subsets import COST, ItemLayout
 
 WEIGHTS = Path(__file__).parent / "weights"
 SHIPPED = {"track": "UWSNTrack-v0", "lifetime": "UWSNLifetime-v0", "faulty": "UWSNFaulty-v0"}
@@ -46,24 +53,36 @@ for a track that is far tighter than this unit, nor for one that fades faster th
 logger = logging.getLogger(__name__)
 
 
-class Learned(Scheduler):
+class Learned(ModelScheduler):
     """The subset of highest Q-value, found by the search that ``greedy`` uses and so with no action space.
 
     :param network: The Q-network of a trained ``D3QNPER``. It is copied.
     :param price_factor: Multiplies the price of energy that the network observes, which moves its balance of accuracy
         and energy with no retraining.
     :param trained_reward: The reward that it was trained with, whose prices it is shown. By default, the scenario's.
+    :param observation_fn: The user's function whose columns it was trained with, if any.
     """
 
     trade_off = "price_factor"
     is_quick = True
 
     def __init__(
-        self, env: EnvLike, network: SubsetQNetwork, price_factor: float = 1.0, trained_reward: Reward | None = None
+        self,
+        env: EnvLike,
+        network: SubsetQNetwork,
+        price_factor: float = 1.0,
+        trained_reward: Reward | None = None,
+        observation_fn: ObservationFunction | None = None,
     ) -> None:
-        if (kind := observation_kind(network.layout)) is None:
+        layout = network.layout
+        built_in = replace(layout, n_features=layout.n_features - layout.n_added, n_added=0)
+        if (kind := observation_kind(built_in)) is None:
             raise InputError("the model was not trained on this package's observations")
-        super().__init__(env, kind, trained_reward)
+        super().__init__(env, kind, trained_reward, observation_fn)
+        shown = self.observer.observation_layout
+        if not (isinstance(shown, ItemLayout) and shown.n_added == layout.n_added):
+            raise InputError(f"the model needs an observation_fn that adds {layout.n_added} column(s) to each row")
+        self._layout = shown  # the network's own, but in this scenario's dimensions
         self.network = copy.deepcopy(network).cpu()
         self.price_factor = checked("price_factor", price_factor)
         # Training at one cluster size cannot reveal a constant in the items' terms, which matters once sizes vary.
@@ -71,11 +90,33 @@ class Learned(Scheduler):
         self._recentres = least < most and len(self.network.incidence.sum(0).unique()) == 1
 
     def choose(self, problem: Problem) -> np.ndarray:
-        return self._search(problem, np.array(problem))
+        if self.observation_fn is None:
+            return self._search(problem, np.array(problem))
+        return self._search(problem, self.observer.observe(problem.networks, np.asarray(problem)))
+
+    def act(self, observation: Any, networks: Networks, masks: Callable[[], np.ndarray]) -> Any:
+        if np.array_equal(observation, self.observer.latest[0]):
+            return self.observer.action_space.encode_rows(self.decide(networks))[0]
+        # The search would take the geometry from the network, so here every action is scored from the observation.
+        features = th.tensor(observation, dtype=th.float32)[None]
+        items, _ = self._layout.split(features)
+        items[..., COST] *= self.price_factor
+        network, mask = self._enumerating
+        with th.inference_mode():
+            return best_valid(network(features), mask(features)).item()
+
+    @cached_property
+    def _enumerating(self) -> tuple[SubsetQNetwork, SubsetMask]:
+        """The network over this scenario's actions, and their mask."""
+        mask = SubsetMask(self.observer.action_space)
+        network = copy.deepcopy(self.network)
+        network.incidence = mask.incidence
+        network.layout = self._layout
+        return network, mask
 
     def _search(self, problem: Problem, features: np.ndarray) -> np.ndarray:
         """The best subsets when the network is shown these features, which are changed."""
-        items, context = self.observer.layout.split(features)
+        items, context = self._layout.split(features)
         items[..., COST] *= self.price_factor
         spread_weight, costs = self._losses(items, context)
         if self._recentres:
@@ -109,6 +150,8 @@ class Pretrained(Learned):
     :param price_factor: As for :class:`Learned`.
     :param task: One of ``SHIPPED``, to use that policy whatever the scenario's task.
     """
+
+    reads_wrapped_observations = False  # it was trained under none
 
     def __init__(self, env: EnvLike, price_factor: float = 1.0, task: str | None = None) -> None:
         self.task = shipped_policy(scenario_of(env)).stem if task is None else task

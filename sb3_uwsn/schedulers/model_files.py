@@ -4,8 +4,7 @@ import json
 import pickle
 import zipfile
 import zlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,34 +13,25 @@ import yaml
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import ConstantSchedule
 
+from sb3_uwsn.d3qn_per.normalization import Normalization, read_statistics
 from sb3_uwsn.d3qn_per.storage import DESCRIPTION_FILE, load_policy, read_description
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.scenario.yaml_files import read_yaml
+from sb3_uwsn.scenario.yaml_files import MAX_BYTES, _Loader, read_yaml
 
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 _WRAPPERS = ("env_wrapper", "vec_env_wrapper", "frame_stack")
-"""The zoo's settings that change what a model sees or does, and that cannot be applied here."""
+"""The zoo's settings that change what a model sees or does."""
 
 
-@dataclass(frozen=True)
-class Normalization:
-    """What a ``VecNormalize`` does to observations."""
-
-    mean: np.ndarray
-    deviation: np.ndarray
-    limit: float
-
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
-        return ((observations - self.mean) / self.deviation).clip(-self.limit, self.limit).astype(np.float32)
-
-
-def open_model(path: Path, trust: bool = False) -> tuple[Any, Normalization | None]:
-    """The policy in a model file or a run folder, and the normalisation that its run folder records.
+def open_model(path: Path, trust: bool = False, wrappers: Collection[str] = ()) -> tuple[Any, Normalization | None]:
+    """The policy in a model file or a run folder, and the normalisation that it was trained under.
 
     The policy's ``metadata`` holds the scenario that it was trained in, if the file or its run folder says.
+
+    :param wrappers: The names of the wrappers that it will act through. A zoo run that needs others is refused.
     """
     file = _model_file(path)
-    zoo_runs = {folder: _zoo_config(folder) for folder in _zoo_folders(file.parent)}
+    zoo_runs = {folder: _zoo_config(folder, wrappers) for folder in _zoo_folders(file.parent)}
     try:
         with zipfile.ZipFile(file) as archive:
             names = archive.namelist()
@@ -58,7 +48,7 @@ def open_model(path: Path, trust: bool = False) -> tuple[Any, Normalization | No
     # What the file says of itself only chooses the loader. The one that unpickles always asks for trust.
     policy: Any = _unpickle_policy(file, data, trust) if needs_pickle else load_policy(file)
     policy.metadata = description.get("metadata") or _zoo_metadata(zoo_runs)
-    normalization = _normalization(zoo_runs)
+    normalization = _normalization(zoo_runs) or read_statistics(description.get("normalization"))
     if normalization and normalization.mean.shape != policy.observation_space.shape:
         raise InputError(f"the VecNormalize statistics in {file.parent} are not those of {file.name}")
     return policy, normalization
@@ -80,20 +70,32 @@ def _zoo_folders(run: Path) -> list[Path]:
     return sorted(config.parent for config in run.glob("*-v[0-9]*/config.yml"))
 
 
-def _zoo_config(folder: Path) -> dict[str, Any]:
-    """A zoo run's hyperparameters, as text. A run that was trained through a wrapper is refused."""
+def _zoo_config(folder: Path, wrappers: Collection[str]) -> dict[str, Any]:
+    """A zoo run's hyperparameters, as text. A run that was trained through other wrappers than these is refused."""
     file = folder / "config.yml"
     try:
-        listed = yaml.load(file.read_bytes(), yaml.BaseLoader)  # which builds nothing but text, lists and dicts
+        if file.stat().st_size > MAX_BYTES:
+            raise yaml.YAMLError
+        root = yaml.compose(file.read_bytes(), _Loader)  # within a scenario file's limits
+        listed = yaml.constructor.BaseConstructor().construct_document(root)  # nothing but text, lists and dicts
         config = dict(listed[0] if isinstance(listed, list) else listed)  # the zoo writes an OrderedDict
-    except (yaml.YAMLError, RecursionError, LookupError, TypeError, ValueError):
+    except (yaml.YAMLError, RecursionError, LookupError, TypeError, ValueError, AttributeError):
         raise InputError(f"{file} is damaged") from None
-    if wrappers := [name for name in _WRAPPERS if _is_on(config, name)]:
-        raise InputError(
-            f"{folder.parent} was trained with {wrappers[0]}, which cannot be applied here, so the model would not act "
-            "as it was trained to. Run it with `sb3-uwsn enjoy`, or pass an object whose predict() does the same"
-        )
+    for setting in (name for name in _WRAPPERS if _is_on(config, name)):
+        needed = ["VecFrameStack"] if setting == "frame_stack" else _class_names(config[setting])
+        if missing := [name for name in needed if name not in wrappers]:
+            raise InputError(
+                f"{folder.parent} was trained with {setting}, so without {missing[0]} the model would not act as it "
+                "was trained to. Give compare() an env with the same Gymnasium wrappers, or run `sb3-uwsn enjoy`"
+            )
     return config
+
+
+def _class_names(entry: Any) -> list[str]:
+    """The zoo gives a wrapper as an import path, or as a dict from that to its arguments; and several in a list."""
+    if isinstance(entry, list | dict):
+        return [name for part in entry for name in _class_names(part)]
+    return [entry.rpartition(".")[2]]
 
 
 def _is_on(config: dict[str, Any], name: str) -> bool:

@@ -2,13 +2,16 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
-from sb3_uwsn.envs.observation import Observer, check_enumerable
+from sb3_uwsn.envs.observation import check_enumerable
 from sb3_uwsn.envs.scale import measure_scale
+from sb3_uwsn.envs.user_observation import ObservationFunction, make_observer
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.planning.choices import places_of_nodes
 from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.groups import Reward
@@ -19,6 +22,29 @@ from sb3_uwsn.subsets import SubsetSpace
 Normalizer = Callable[[np.ndarray], np.ndarray]
 
 MAX_BATCH_ACTIONS = 2_000_000
+
+
+class Wrapping(NamedTuple):
+    """What a model must know of the wrappers that ``compare`` will play it through."""
+
+    names: tuple[str, ...] = ()
+    changed_spaces: tuple[spaces.Space, spaces.Space] | None = None
+    """The outermost observation and action spaces, if either has another shape than the bare environment's."""
+    normalize: Normalizer | None = None
+    """That of a ``VecNormalize``, for a model that has no statistics of its own."""
+
+
+UNWRAPPED = Wrapping()
+
+
+class ModelScheduler(Scheduler):
+    """A scheduler round a user's model. Under wrappers it sees their observation; a rule reads the network."""
+
+    reads_wrapped_observations = True
+
+    def act(self, observation: Any, networks: Networks, masks: Callable[[], np.ndarray]) -> Any:
+        """The action for one observation as the outermost wrapper gives it. ``masks`` tells the valid actions."""
+        raise NotImplementedError
 
 
 class UserRule(Scheduler):
@@ -48,18 +74,32 @@ class UserRule(Scheduler):
         return places_of_nodes(self._select, problem, self.sizes, self._name)
 
 
-class Predictor(Scheduler):
+class Predictor(ModelScheduler):
     """Anything with SB3's ``predict``, fed the kind of observation that it was made for.
 
     :param model: A model, a policy, or another object whose ``predict`` takes a batch.
     :param normalize: What was done to observations in training.
     :param trained_reward: The reward that it was trained with, whose prices it is shown. By default, the scenario's.
+    :param observation_fn: The user's function that it was trained on, if any.
+    :param wrapping: The wrappers that it will act through.
     """
 
     def __init__(
-        self, env: EnvLike, model: Any, normalize: Normalizer | None = None, trained_reward: Reward | None = None
+        self,
+        env: EnvLike,
+        model: Any,
+        normalize: Normalizer | None = None,
+        trained_reward: Reward | None = None,
+        observation_fn: ObservationFunction | None = None,
+        wrapping: Wrapping = UNWRAPPED,
     ) -> None:
-        super().__init__(env, _observation_kind(model, scenario_of(env)), trained_reward)
+        if wrapping.changed_spaces is None:
+            kind = _observation_kind(model, scenario_of(env), observation_fn)
+        else:
+            kind = scenario_of(env).observation
+            _check_wrapped_spaces(model, *wrapping.changed_spaces, wrapping.names)
+        super().__init__(env, kind, trained_reward, observation_fn)
+        self.wrapping = wrapping
         self.model = model
         self.normalize = normalize
         self.max_batch = max(MAX_BATCH_ACTIONS // self.observer.n_subsets, 1)
@@ -73,15 +113,7 @@ class Predictor(Scheduler):
     def choose(self, problem: Problem) -> np.ndarray:
         networks = problem.networks
         observations = self.observer.observe(networks, np.asarray(problem))
-        starts = (networks.status["step"] == 0) & (networks.status["pass_index"] == 0)
-        offered = {"state": self._memory, "episode_start": starts, "deterministic": True}
-        arguments = {key: value for key, value in offered.items() if self._takes_any or key in self._arguments}
-        if "action_masks" in self._arguments:
-            arguments["action_masks"] = self.observer.masks(networks)
-        answer = self.model.predict(self.normalize(observations) if self.normalize else observations, **arguments)
-        actions, self._memory = answer if isinstance(answer, tuple) else (answer, None)
-
-        actions = np.asarray(actions).reshape(-1)
+        actions = np.asarray(self._ask(observations, networks, lambda: self.observer.masks(networks))).reshape(-1)
         table = self.observer.action_space.table
         whole = actions.dtype.kind in "iu" and len(actions) == len(observations)
         if not (whole and actions.min() >= 0 and actions.max() < len(table)):
@@ -91,23 +123,55 @@ class Predictor(Scheduler):
             )
         return table[actions]
 
+    def act(self, observation: Any, networks: Networks, masks: Callable[[], np.ndarray]) -> Any:
+        if isinstance(observation, dict):
+            batch: Any = {key: np.asarray(part)[None] for key, part in observation.items()}
+        else:
+            batch = np.asarray(observation)[None]
+        (action,) = np.atleast_1d(self._ask(batch, networks, lambda: np.asarray(masks())[None]))
+        return action
 
-def _observation_kind(model: Any, scenario: Scenario) -> str:
+    def _ask(self, observations: Any, networks: Networks, masks: Callable[[], np.ndarray]) -> Any:
+        starts = (networks.status["step"] == 0) & (networks.status["pass_index"] == 0)
+        offered = {"state": self._memory, "episode_start": starts, "deterministic": True}
+        arguments = {key: value for key, value in offered.items() if self._takes_any or key in self._arguments}
+        if "action_masks" in self._arguments:
+            arguments["action_masks"] = masks()
+        answer = self.model.predict(self.normalize(observations) if self.normalize else observations, **arguments)
+        actions, self._memory = answer if isinstance(answer, tuple) else (answer, None)
+        return actions
+
+
+def _check_wrapped_spaces(
+    model: Any, observations: spaces.Space, actions: spaces.Space, names: tuple[str, ...]
+) -> None:
+    takes = getattr(model, "observation_space", observations)
+    gives = getattr(model, "action_space", actions)
+    if takes.shape != observations.shape or gives != actions:
+        raise InputError(
+            f"the model does not fit the env's wrappers ({', '.join(names)}): it takes observations of shape "
+            f"{takes.shape} and has the actions {gives}, but they make the shape {observations.shape} and {actions}"
+        )
+
+
+def _observation_kind(model: Any, scenario: Scenario, observation_fn: ObservationFunction | None) -> str:
     """The observation that a model's spaces were made for. A model that names no spaces gets the scenario's."""
     check_enumerable(scenario)
     observations = getattr(model, "observation_space", None)
     actions = getattr(model, "action_space", None)
     scale = measure_scale(scenario)
     shapes = {}
-    for kind in dict.fromkeys((scenario.observation, "nodes", "health", "paper")):
-        observer = Observer(scenario.replace(observation=kind), scale)
+    kinds = ("nodes", "health", "paper") if observation_fn is None else ("nodes", "health")
+    for kind in sorted(kinds, key=lambda kind: kind != scenario.observation):
+        observer = make_observer(scenario.replace(observation=kind), scale, observation_fn)
         space = observer.action_space
         shapes[kind] = observer.observation_space.shape
         same = actions == space if isinstance(actions, SubsetSpace) else getattr(actions, "n", None) == space.n
         if (actions is None or same) and (observations is None or observations.shape == shapes[kind]):
             return kind
+    listed = " or ".join(map(str, dict.fromkeys(shapes.values())))
     raise InputError(
         f"the model does not fit the scenario: it takes observations of shape {getattr(observations, 'shape', None)} "
         f"and has the actions {actions}, but {scenario.cluster_size} of {scenario.n_candidates} candidates in "
-        f"{scenario.dimensions}-D make {space.n} actions and the shape {' or '.join(map(str, shapes.values()))}"
+        f"{scenario.dimensions}-D make {space.n} actions and the shape {listed}"
     )

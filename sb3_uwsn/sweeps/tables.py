@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from sb3_uwsn.evaluation import export
-from sb3_uwsn.evaluation.printing import _LATEX, FREE_LEVELS
+from sb3_uwsn.evaluation.printing import FREE_LEVELS, LATEX_ESCAPES
 from sb3_uwsn.sweeps.axes import shown
 from sb3_uwsn.sweeps.cells import Cell
 
@@ -74,4 +74,4 @@ def latex(summary: pd.DataFrame, cells: Mapping[tuple[str, str], Cell], axes: li
 
 
 def _line(texts: Iterable[str], size: str = "") -> str:
-    return " & ".join(size + text.translate(_LATEX) if text else "" for text in texts) + r" \\"
+    return " & ".join(size + text.translate(LATEX_ESCAPES) if text else "" for text in texts) + r" \\"

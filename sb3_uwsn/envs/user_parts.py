@@ -1,0 +1,32 @@
+"""The user's own code in a simulation. A scenario holds only data, so these travel beside it."""
+
+from dataclasses import dataclass, replace
+
+from sb3_uwsn.envs.rewards import RewardFunction
+from sb3_uwsn.envs.scale import measure_scale
+from sb3_uwsn.envs.simulator import Simulator
+from sb3_uwsn.envs.user_observation import ObservationFunction
+from sb3_uwsn.scenario.settings import Scenario
+
+
+@dataclass(frozen=True)
+class UserParts:
+    """Each field is the keyword of ``gym.make`` and ``compare`` of the same name. None leaves the scenario's own."""
+
+    reward_fn: RewardFunction | None = None
+    observation_fn: ObservationFunction | None = None
+
+    def simulator(self, scenario: Scenario, n_copies: int = 1, n_threads: int | None = None) -> Simulator:
+        """The simulator of every environment, comparison and replay."""
+        return Simulator(scenario, measure_scale(scenario), n_copies, n_threads)
+
+    def over(self, others: "UserParts") -> "UserParts":
+        """These parts, and the others where these have none."""
+        return replace(others, **{name: part for name, part in vars(self).items() if part is not None})
+
+    def for_replay(self) -> "UserParts":
+        """The parts that shape an episode once its choices are known."""
+        return replace(self, reward_fn=None, observation_fn=None)
+
+
+NO_PARTS = UserParts()
