@@ -16,6 +16,7 @@ from sb3_uwsn.envs.user_observation import ObservationFunction, make_observer
 from sb3_uwsn.envs.user_parts import UserParts
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.presets import DEFAULT_ID, ScenarioLike, resolve
+from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.subsets import SubsetSpace
 
 if TYPE_CHECKING:
@@ -43,20 +44,23 @@ class EnvCore:
     ) -> None:
         if render_mode not in (None, *METADATA["render_modes"]):
             raise InputError(f"render_mode should be 'rgb_array', 'human' or None, got {render_mode!r}")
-        self.env_id = env_id
         self.render_mode = render_mode
-        self.parts = UserParts(reward_fn, observation_fn)
         resolved = resolve(env_id, scenario, **settings)
+        self._build(env_id, resolved, UserParts(reward_fn, observation_fn), n_copies, n_threads)
+
+    def _build(self, env_id: str, resolved: Scenario, parts: UserParts, n_copies: int, n_threads: int | None) -> None:
+        self.env_id = env_id
+        self.parts = parts
         self.scenario = resolved.replace(tracker=resolved.tracker)  # named, so that a live tracker keeps it
         check_enumerable(self.scenario)
-        self.simulator = self.parts.simulator(self.scenario, n_copies, n_threads)
-        self.observer = make_observer(self.scenario, self.simulator.observer.scale, observation_fn)
+        self.simulator = parts.simulator(self.scenario, n_copies, n_threads)
+        self.observer = make_observer(self.scenario, self.simulator.observer.scale, parts.observation_fn)
         self.action_space: SubsetSpace = self.observer.action_space
         self.observation_space = self.observer.observation_space
         self.recommended_hyperparameters = recommended_hyperparameters(self.scenario, int(self.action_space.n))
         described = {"env_id": env_id, "scenario": self.scenario.model_dump(mode="json")}
         self.model_metadata = self.observer.metadata | described
-        self._step = rewarded_step(self.simulator, reward_fn)
+        self._step = rewarded_step(self.simulator, parts.reward_fn)
         self._table = self.action_space.table
         self.last_step: Step | None = None
 
@@ -87,27 +91,36 @@ class EnvCore:
     def infos(self, step: Step) -> list[dict[str, Any]]:
         """Each copy's info."""
         arrays = self.info_arrays(step)
+        elevations = arrays.pop("elevations", None)
+        n_places = step.members.shape[1]
         infos = []
-        # The batch is indexed directly: iterating over arrays costs a single env more than its dict does.
-        for b, scalars in enumerate(step.outcomes.view(_SCALARS).tolist()):
+        # The list comes first, as it ends the loop: an array ends one by raising, which is slow.
+        rows = zip(step.outcomes.view(_SCALARS).tolist(), *arrays.values(), strict=False)
+        for scalars, true_position, estimate, covariance, members, bearings, variances in rows:
             energy, head, mock_distance, accuracy_reward, energy_reward, calibration_reward, n_members = scalars
-            info = {
-                "true_position": arrays["true_position"][b],
-                "estimated_position": arrays["estimated_position"][b],
-                "position_covariance": arrays["position_covariance"][b],
-                "energy": energy,
-                "members": arrays["members"][b, :n_members],
-                "bearings": arrays["bearings"][b, :n_members],
-                "bearing_variances": arrays["bearing_variances"][b, :n_members],
-                "head": head,
-                "mock_distance": mock_distance,
-                "accuracy_reward": accuracy_reward,
-                "energy_reward": energy_reward,
-                "calibration_reward": calibration_reward,
-            }
-            if "elevations" in arrays:
-                info["elevations"] = arrays["elevations"][b, :n_members]
-            infos.append(info)
+            if n_members < n_places:
+                members = members[:n_members]
+                bearings = bearings[:n_members]
+                variances = variances[:n_members]
+            infos.append(
+                {
+                    "true_position": true_position,
+                    "estimated_position": estimate,
+                    "position_covariance": covariance,
+                    "energy": energy,
+                    "members": members,
+                    "bearings": bearings,
+                    "bearing_variances": variances,
+                    "head": head,
+                    "mock_distance": mock_distance,
+                    "accuracy_reward": accuracy_reward,
+                    "energy_reward": energy_reward,
+                    "calibration_reward": calibration_reward,
+                }
+            )
+        if elevations is not None:
+            for info, padded in zip(infos, elevations, strict=True):
+                info["elevations"] = padded[: len(info["members"])]
         return infos
 
     def info_arrays(self, step: Step) -> dict[str, np.ndarray]:

@@ -41,7 +41,7 @@ def observation_kind(layout: ItemLayout | ScoreLayout | None) -> str | None:
 class Observer:
     """Poses the problems of one scenario, and encodes them as its observations."""
 
-    latest = np.empty(0, np.float32)
+    latest: np.ndarray = np.empty(0, np.float32)
     """The observations that it made last, by which a scheduler knows an environment's present ones."""
 
     def __init__(self, scenario: Scenario, scale: Scale) -> None:

@@ -8,6 +8,7 @@ from sb3_uwsn.evaluation.export import cell
 from sb3_uwsn.evaluation.measurements import Measurements
 from sb3_uwsn.evaluation.modems import IDEALISED
 from sb3_uwsn.evaluation.statistics import METRICS
+from sb3_uwsn.evaluation.tally import Run
 
 _BEST = {
     "life": "Longest life",
@@ -67,10 +68,21 @@ def _capped_lives(results: Measurements) -> list[str]:
     if not (shares and results.open_ended):
         return []
     listed = ", ".join(f"{100 * share:.3g}% with {name}" for name, share in shares.items())
-    finding = f"networks were still alive at the cap of {results.scenario.n_passes:,} passes ({listed})"
+    cap = f"the cap of {results.scenario.n_passes:,} passes"
+    advice = "Raise n_passes"
+    if any(_is_cut_short(results, run) for run in results.runs.values()):
+        cap = "the env's time limit"
+        advice = "Raise that limit"
+    finding = f"networks were still alive at {cap} ({listed})"
     if max(shares.values()) <= MOST_OUTLIVED:
         return [f"A few {finding}, so those lives are a little understated."]
-    return [f"No verdict on life: {finding}. Raise n_passes, or lower battery.capacity."]
+    return [f"No verdict on life: {finding}. {advice}, or lower battery.capacity."]
+
+
+def _is_cut_short(results: Measurements, run: Run) -> bool:
+    """Whether a wrapper truncated an episode before its passes ran out."""
+    last = run.passes[run.passes["truncated"]]
+    return bool((~last["complete"] | (last["number"] + 1 < results.scenario.n_passes)).any())
 
 
 def _wide_spreads(results: Measurements) -> list[str]:

@@ -29,11 +29,12 @@ class _RecordingCore(EnvCore):
     forced: np.ndarray | None = None
     """Places to wake whatever the action, for a scheduler whose choices are no actions."""
 
-    def __init__(self, scenario: Scenario, parts: UserParts, wrapper_names: Sequence[str]) -> None:
-        super().__init__(1, scenario=scenario, **vars(parts))
+    def __init__(self, scenario: Scenario, parts: UserParts, stack: WrapperStack) -> None:
+        self.render_mode = None
+        self._build(stack.layers[0].core.env_id, scenario, parts, n_copies=1, n_threads=1)
         self.own_observer = self.observer
         self.played: list[Played] = []
-        self._wrapper_names = wrapper_names
+        self._wrapper_names = stack.names
         self._advance = self._step
         self._step = self._record
 
@@ -74,7 +75,7 @@ class WrappedTrial(Trial):
     def __init__(self, scenario: Scenario, seeds: Sequence[int], parts: UserParts, stack: WrapperStack) -> None:
         super().__init__(scenario, seeds, parts)
         self._stack = stack
-        self._core = _RecordingCore(scenario, parts, stack.names)
+        self._core = _RecordingCore(scenario, parts, stack)
         self._simulators = {1: self._core.simulator}
         stack.check_fits(self._core)
 

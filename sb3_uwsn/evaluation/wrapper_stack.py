@@ -16,6 +16,7 @@ from sb3_uwsn.d3qn_per.masks import FinalActionMask
 from sb3_uwsn.envs.core import EnvCore
 from sb3_uwsn.envs.single import UWSNEnv
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.schedulers.base import scenario_of
 from sb3_uwsn.schedulers.wrappers import Normalizer, Wrapping
 
 # These exact classes change no observation, action, reward or ending. A subclass may.
@@ -53,7 +54,7 @@ class WrapperStack:
         self.names = tuple(type(layer).__name__ for layer in (*self.layers[1:], *reversed(vector_wrappers)))
         self._normalize: Normalizer | None = None
 
-        active = [wrapper for wrapper in vector_wrappers if type(wrapper) not in _PASSIVE_VECTOR]
+        active: list[Any] = [wrapper for wrapper in vector_wrappers if type(wrapper) not in _PASSIVE_VECTOR]
         if active and type(active[-1]) is vec_env.VecNormalize:
             self._add_normalizer(active.pop(), env)
         if active:
@@ -67,7 +68,7 @@ class WrapperStack:
         if normalizer.norm_obs:
             self._normalize = normalizer.normalize_obs  # type: ignore[assignment]
         if normalizer.norm_reward:
-            self.layers = self.layers or [UWSNEnv(scenario=inner.get_attr("scenario")[0])]
+            self.layers = self.layers or [_single_like(inner)]
 
             def scaled(reward: Any) -> float:
                 return normalizer.normalize_reward(np.asarray(reward)).item()
@@ -143,7 +144,7 @@ def _layers_of_a_copy(env: Any) -> list[Any]:
     if hasattr(env, "core"):  # one of our batches
         if env.core.max_episode_steps is None:
             return []
-        return _layers_of_a_copy(gym_wrappers.TimeLimit(UWSNEnv(scenario=env.scenario), env.core.max_episode_steps))
+        return _layers_of_a_copy(gym_wrappers.TimeLimit(_single_like(env), env.core.max_episode_steps))
     if hasattr(env, "envs"):
         first, *others = map(_layers_of_a_copy, env.envs)
         for layers in others:
@@ -158,6 +159,12 @@ def _layers_of_a_copy(env: Any) -> list[Any]:
         if name not in passive:
             raise InputError(f"compare cannot apply {name}, which is in another process: give it a single wrapped env")
     return []
+
+
+def _single_like(batch: Any) -> UWSNEnv:
+    """A bare env of a batch's id and scenario, to put wrappers round."""
+    metadata = batch.core.model_metadata if hasattr(batch, "core") else batch.get_attr("model_metadata")[0]
+    return UWSNEnv(metadata["env_id"], scenario_of(batch))
 
 
 def _active_kinds(layers: list[Any]) -> list[type]:

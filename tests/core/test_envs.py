@@ -64,8 +64,10 @@ def test_the_three_interfaces_agree_across_episodes(env_id):
             assert (sb3_rewards[b], dones[b]) == (np.float32(reward), terminated or truncated)
             assert infos[b]["TimeLimit.truncated"] == truncated
             for key, value in info.items():
-                assert np.array_equal(infos[b][key], value)
-                assert np.array_equal(columns[key][b][: len(value)] if key == "members" else columns[key][b], value)
+                assert np.array_equal(infos[b][key], value, equal_nan=True)
+                assert np.array_equal(
+                    columns[key][b][: len(value)] if key == "members" else columns[key][b], value, equal_nan=True
+                )
             if dones[b]:
                 assert np.array_equal([columns["final_obs"][b], infos[b]["terminal_observation"]], [observation] * 2)
                 assert infos[b]["episode"]["l"] == 30 * settings.get("n_passes", 1)
@@ -109,7 +111,7 @@ def test_returned_arrays_are_never_written_again(kind):
         for _ in range(30):
             kept += [(array, array.copy()) for array in arrays(env.step(7 if kind == "single" else np.array([7])))]
     assert len(kept) > 300
-    assert all(np.array_equal(array, copy) for array, copy in kept)
+    assert all(np.array_equal(array, copy, equal_nan=True) for array, copy in kept)
 
 
 def test_a_seed_fixes_the_world_and_each_nodes_noise_whatever_the_actions():

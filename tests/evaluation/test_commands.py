@@ -7,6 +7,8 @@ import gymnasium as gym
 import pandas as pd
 import pytest
 from stable_baselines3 import DQN
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_uwsn import D3QNPER, Scenario, cli, compare
 from sb3_uwsn.cli import main
@@ -215,3 +217,27 @@ def test_bad_input_ends_in_one_line_before_any_training(run, monkeypatch, comman
     error = run(command)
     assert reason in error and "\n" not in error
     assert not list(Path().glob("results/*"))
+
+
+@pytest.mark.parametrize("returned", ["state.levels[:, None] / 100", "state.velocity"])
+def test_an_observation_by_import_path_reaches_the_zoo_and_compare(run, no_report, returned):
+    Path("mine.py").write_text(f"def seen(state): return {returned}")
+    train = "train -n 60 --eval-freq 60 --eval-episodes 1 -params n_envs:1 --env-kwargs observation_fn:'mine.py:seen'"
+    assert not run(train)
+    assert not run("enjoy --no-render -n 30")
+    command = f"compare mine=logs/d3qn_per/UWSNTrack-v0_1 {QUICK} --out out"
+    assert "observation of your own (seen)" in run(command)
+    assert not run(f"{command} --observation mine.py:seen")
+    assert pd.read_csv("out/equal_terms.csv")["scheduler"].tolist() == ["mine"]
+
+
+def test_a_broken_track_is_told_once(run, no_report, capsys):
+    assert not run(f"compare greedy {QUICK} --set n_steps=600")
+    assert capsys.readouterr().out.count("No verdict") == 1
+
+
+def test_a_bare_model_is_exported_with_its_statistics(run):
+    env = VecNormalize(make_vec_env("CartPole-v1", seed=0))
+    D3QNPER("MlpPolicy", env, buffer_size=50, seed=0).learn(50).save("model.zip")
+    assert not run("export model.zip")
+    assert "VecNormalize" in Path("policy.json").read_text()

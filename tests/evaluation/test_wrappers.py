@@ -202,3 +202,9 @@ def test_a_zoo_run_needs_its_wrappers_in_the_env(models, tmp_path):
         compare([tmp_path], Twice(make()), **QUICK)
     results = compare([tmp_path, models["D3QNPER"]], wrappers.ClipReward(make(), 0), **QUICK)
     assert results.summary["return"].nunique() == 1
+
+
+def test_a_life_that_a_time_limit_cuts_gets_no_verdict():
+    results = compare(["greedy"], gym.make("UWSNLifetime-v0", max_episode_steps=45), **QUICK)
+    assert results.summary.loc["greedy", "life"] == 1.5
+    assert "No verdict on life: networks were still alive at the env's time limit" in str(results)
