@@ -20,7 +20,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import cgutils
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 from numba.core.serialize import dumps
 from numba.extending import lower_builtin, register_jitable, type_callable
 from numba.np.arrayobj import populate_array
@@ -33,6 +33,9 @@ Record = Any
 
 CONFIG: Any = numba.config
 """Numba's settings, which it makes at run time from the environment."""
+
+INLINING: Any = {"error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": True}
+"""Numba's options for a function that is compiled as part of its callers."""
 
 _PACKAGE = Path(__file__).parent
 
@@ -68,11 +71,20 @@ class _Checksummed(CompileResultCacheImpl):
 
 
 class _KernelCache(FunctionCache):
-    """Numba's cache, except that a damaged file or a full disk costs only a compilation."""
+    """Numba's cache, except that a damaged file or a full disk costs only a compilation.
+
+    Each signature has files of its own. Under one index, two processes that compile different users' models at once
+    could take the same file name.
+    """
 
     _impl_class = _Checksummed
 
+    def _open_files(self, signature: Any) -> None:
+        name = f"{self._impl.filename_base}-{hashlib.sha256(str(signature).encode()).hexdigest()[:16]}"
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, self._impl.locator.get_source_stamp())
+
     def load_overload(self, signature: Any, target_context: Any) -> Any:
+        self._open_files(signature)
         try:
             return super().load_overload(signature, target_context)
         except Exception:  # unpickling a damaged file can raise anything
@@ -83,13 +95,18 @@ class _KernelCache(FunctionCache):
             return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        self._open_files(signature)
         with suppress(OSError):
             super().save_overload(signature, compiled)
 
 
+def cache_root() -> Path:
+    """The folder of all compiled code."""
+    return (Path(CONFIG.CACHE_DIR) if CONFIG.CACHE_DIR else user_cache_path()) / _PACKAGE.name
+
+
 def _cache_folder(function: Callable[..., Any]) -> Path:
-    root = Path(CONFIG.CACHE_DIR) if CONFIG.CACHE_DIR else user_cache_path()
-    folder = root / _PACKAGE.name / source_digest(Path(function.__code__.co_filename))
+    folder = cache_root() / source_digest(Path(function.__code__.co_filename))
     return folder / "boundscheck" if CONFIG.BOUNDSCHECK else folder  # Numba's own key leaves this setting out
 
 
@@ -125,7 +142,7 @@ def _interpreted(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """A function that kernels may call, compiled as part of them. Called from Python, it runs as written."""
-    return cast(Function, register_jitable(error_model="numpy", no_cfunc_wrapper=True, forceinline=True)(function))
+    return cast(Function, register_jitable(**INLINING)(function))
 
 
 def inlined(function: Function) -> Function:
@@ -202,3 +219,11 @@ def record(**fields: Any) -> np.dtype:
     """The type of a record with named fields, which kernels read as attributes."""
     dtype = np.dtype(list(fields.items()), align=True)
     return np.dtype((_PythonRecord, dtype)) if CONFIG.DISABLE_JIT else dtype
+
+
+def as_record(**values: Any) -> np.ndarray:
+    """An array of one record, whose fields take their types from the values: numbers, or arrays of floats."""
+    types: dict[str, Any] = {
+        name: (float, value.shape) if isinstance(value, np.ndarray) else type(value) for name, value in values.items()
+    }
+    return np.array([tuple(values.values())], record(**types))

@@ -19,10 +19,11 @@ FILES = {
 }
 LAYERS = [
     {"errors"},
-    {"jit", "files", "extras"},
-    {"readers"},
-    {"subsets", "physics", "scenario"},
-    {"d3qn_per", "network"},
+    {"jit", "files", "extras", "import_paths"},
+    {"readers", "physics", "subsets"},
+    {"models", "d3qn_per"},
+    {"scenario", "tracking"},
+    {"network"},
     {"world", "planning"},
     {"envs"},
     {"schedulers"},
@@ -76,12 +77,13 @@ def reached_from(module):
 def test_each_part_imports_only_from_lower_layers():
     assert {part(module) for module in FILES} == set(RANK)
     pairs = [(module, other) for module in FILES for other in imports(module) if part(other) != part(module)]
-    assert ("envs.stepping", "network.update") in pairs
+    assert ("envs.stepping", "tracking.updater") in pairs
     assert [(module, other) for module, other in pairs if RANK[part(other)] >= RANK[part(module)]] == []
 
 
 def test_modules_load_without_cycles():
-    graph = {module: named_by(statements(module).body) for module in FILES}
+    """Imports that are deferred, or are for the type checker alone, count too."""
+    graph = {module: imports(module) for module in FILES}
     assert set(TopologicalSorter(graph).static_order()) == set(FILES)
 
 

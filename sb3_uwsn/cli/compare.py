@@ -10,6 +10,7 @@ import typer
 from sb3_uwsn.cli.options import (
     Changes,
     EnvId,
+    Observation,
     Out,
     Overwrite,
     PassesPerDay,
@@ -43,9 +44,7 @@ def compare(
     seed: Annotated[int, typer.Option(help="Chooses the set of episodes.")] = 0,
     baseline: Annotated[str, typer.Option(help="The scheduler to set the others against; added if missing.")] = "dp",
     reward: Annotated[str | None, typer.Option(metavar="IMPORT_PATH", help="Your own reward, for the return.")] = None,
-    observation: Annotated[
-        str | None, typer.Option(metavar="IMPORT_PATH", help="Your own observation, for models trained on it.")
-    ] = None,
+    observation: Observation = None,
     frontier: Annotated[
         Swept, typer.Option(help="Whose trade-off to sweep. 'quick' leaves out ga, rollout and your own.")
     ] = Swept.quick,
@@ -58,7 +57,7 @@ def compare(
     """Run schedulers on the same episodes, and write a report."""
     from sb3_uwsn import evaluation
     from sb3_uwsn.evaluation.battery import checked_passes_per_day
-    from sb3_uwsn.schedulers.import_paths import import_object
+    from sb3_uwsn.import_paths import import_object
 
     chosen = load_scenario(env, scenario, changes)
     named = _by_label(schedulers)

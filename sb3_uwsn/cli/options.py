@@ -21,6 +21,9 @@ Changes = Annotated[
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
 Out = Annotated[Path | None, typer.Option("--out", help="The folder to write to; by default a new one in results/.")]
 PassesPerDay = Annotated[float | None, typer.Option(help="The traffic for the battery estimate; by default 24.")]
+Observation = Annotated[
+    str | None, typer.Option(metavar="IMPORT_PATH", help="Your own observation, for models trained on it.")
+]
 Trust = Annotated[
     bool, typer.Option("--trust", help="Open models of other algorithms than D3QNPER, which runs their pickled code.")
 ]

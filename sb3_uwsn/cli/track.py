@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from sb3_uwsn.cli.options import Changes, Out, Overwrite, ScenarioFile, Trust, parse_changes, scheduler_files
+from sb3_uwsn.cli.options import (
+    Changes,
+    Observation,
+    Out,
+    Overwrite,
+    ScenarioFile,
+    Trust,
+    parse_changes,
+    scheduler_files,
+)
 from sb3_uwsn.cli.run_folder import run_folder
 from sb3_uwsn.errors import InputError
 
@@ -29,9 +38,11 @@ def track(
     out: Out = None,
     overwrite: Overwrite = False,
     trust: Trust = False,
+    observation: Observation = None,
 ) -> None:
     """Replay a log of bearings through a scheduler, and report the energy saved and the accuracy lost."""
     from sb3_uwsn.evaluation.export import write_csv, write_text
+    from sb3_uwsn.import_paths import import_object
     from sb3_uwsn.live import outputs, report
     from sb3_uwsn.live.replay import replay
     from sb3_uwsn.live.truth import positions_at, read_truth
@@ -47,6 +58,7 @@ def track(
         raise InputError("say where the nodes are: give --layout FILE, or a scenario that names a layout file")
     if truth_set and truth is None:
         raise InputError("--truth-set is for the file that --truth names")
+    observe = None if observation is None else import_object(observation)
     log_file = BearingsFile.of(log, **{"levels_path": levels} | parse_changes(log_set))
     inputs = [log, log_file.levels_path, truth, *scheduler_files(scheduler)]
     with run_folder("track", out, overwrite, _FILES, chosen, scenario, inputs) as run:
@@ -56,7 +68,7 @@ def track(
         if truth is not None:
             source = TracksFile.of(truth, **parse_changes(truth_set))
             pieces = read_truth(source, bearings, origin, origin_given=chosen.origin is not None)
-        result = replay(bearings, chosen, scheduler, separate, progress_bar=True, trust=trust)
+        result = replay(bearings, chosen, scheduler, separate, progress_bar=True, trust=trust, observation_fn=observe)
         true_positions = None if pieces is None or result.log.times is None else positions_at(pieces, result.log.times)
 
         name = Path(scheduler).name if Path(scheduler).exists() else scheduler

@@ -13,7 +13,7 @@ from sb3_uwsn.envs.rewards import RewardFunction, rewarded_step
 from sb3_uwsn.envs.simulator import Step
 from sb3_uwsn.envs.stepping import OUTCOME
 from sb3_uwsn.envs.user_observation import ObservationFunction, make_observer
-from sb3_uwsn.envs.user_parts import UserParts
+from sb3_uwsn.envs.user_parts import UserParts, split_tracker
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.presets import DEFAULT_ID, ScenarioLike, resolve
 from sb3_uwsn.scenario.settings import Scenario
@@ -45,8 +45,9 @@ class EnvCore:
         if render_mode not in (None, *METADATA["render_modes"]):
             raise InputError(f"render_mode should be 'rgb_array', 'human' or None, got {render_mode!r}")
         self.render_mode = render_mode
+        tracker, settings = split_tracker(settings)
         resolved = resolve(env_id, scenario, **settings)
-        self._build(env_id, resolved, UserParts(reward_fn, observation_fn), n_copies, n_threads)
+        self._build(env_id, resolved, UserParts(reward_fn, observation_fn, tracker), n_copies, n_threads)
 
     def _build(self, env_id: str, resolved: Scenario, parts: UserParts, n_copies: int, n_threads: int | None) -> None:
         self.env_id = env_id

@@ -10,6 +10,7 @@ from sb3_uwsn.envs.task import Scale
 from sb3_uwsn.planning.objective import Objective, good_subsets
 from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.groups import Battery
+from sb3_uwsn.scenario.physics import part_stamps
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import file_stamps
 
@@ -40,11 +41,12 @@ def measure_scale(scenario: Scenario) -> Scale:
     kept = scenario.model_dump(
         exclude={"n_passes", "pass_gap", "ends_at", "tracker", "observation", "faults", "reward"}
     )
+    kept["assumed"].pop("faults", None)
     kept["battery"] |= {"capacity": 1e12, "member_reserve": 0.0, "head_reserve": Battery().head_reserve}
     kept["n_steps"] = min(scenario.n_steps, MAX_STEPS) if scenario.tracks is None else scenario.n_steps
     kept["cluster_size"] = min((sum(scenario.sizes) + 1) // 2, MAX_MEMBERS)
     kept["vessels"] = "all" if scenario.vessels == "all" else "train"
-    return _measure(Scenario(**kept), file_stamps(scenario))
+    return _measure(Scenario(**kept), (*file_stamps(scenario), *part_stamps(scenario)))
 
 
 @lru_cache(maxsize=64)

@@ -1,16 +1,17 @@
 """The batched core under every environment and under ``compare``."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sb3_uwsn.envs.observation import Observer
-from sb3_uwsn.envs.stepping import MEMBER, OUTCOME, RESET, REST, STEP, advance
+from sb3_uwsn.envs.outside_tracking import OutsideTracking, without_our_filter
+from sb3_uwsn.envs.stepping import ALL_PHASES, MEMBER, OUTCOME, RESET, REST, STEP, advance
 from sb3_uwsn.envs.task import Scale
 from sb3_uwsn.errors import InputError, ScenarioError
 from sb3_uwsn.jit import CONFIG
@@ -19,6 +20,7 @@ from sb3_uwsn.network.model import build_model
 from sb3_uwsn.network.state import NetworkState
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import load_site
+from sb3_uwsn.tracking.outside import OutsideTracker
 from sb3_uwsn.world import truth
 
 MAX_NODES_IN_ALL = 50_000_000
@@ -48,17 +50,28 @@ class Simulator:
     :param n_copies: The size of the batch.
     :param n_threads: The most threads to step with; by default ``NUMBA_NUM_THREADS``, which is every core unless set.
         Results do not depend on it.
+    :param tracker: A tracker of the user's, in place of our filter.
     """
 
-    def __init__(self, scenario: Scenario, scale: Scale, n_copies: int = 1, n_threads: int | None = None) -> None:
-        self.scenario, self.site, self.n_copies = scenario, load_site(scenario), n_copies
+    def __init__(
+        self,
+        scenario: Scenario,
+        scale: Scale,
+        n_copies: int = 1,
+        n_threads: int | None = None,
+        tracker: OutsideTracker | None = None,
+    ) -> None:
+        self.scenario = scenario
+        self.site = load_site(scenario)
+        self.n_copies = n_copies
         most = MAX_NODES_IN_ALL // self.site.n_nodes
         if not (isinstance(n_copies, int | np.integer) and 1 <= n_copies <= most):
             raise ScenarioError(f"n_envs: expected a whole number from 1 to {most:,}, got {n_copies!r}")
         self.observer = Observer(scenario, scale)
-        model = build_model(scenario, self.site)
+        model = build_model(scenario if tracker is None else without_our_filter(scenario), self.site)
         self.networks = memory.allocate(model, n_copies, self.site.n_nodes, scenario.n_candidates)
-        self.worlds = truth.allocate(scenario, self.site, model, n_copies)
+        self._outside = None if tracker is None else OutsideTracking(tracker, self.networks, scenario.dimensions)
+        self.worlds = truth.allocate(scenario, self.site, n_copies)
         self.worlds.truth["seed"] = np.random.SeedSequence().generate_state(n_copies, np.uint64)
         self._orders = np.full(n_copies, REST)
         n_parts = max(min(n_threads or CONFIG.NUMBA_NUM_THREADS, n_copies // COPIES_PER_THREAD), 1)
@@ -96,8 +109,19 @@ class Simulator:
         features = np.empty((self.n_copies, self.observer.n_features), np.float32)
         step = Step(features, np.zeros(self.n_copies, OUTCOME), np.zeros(chosen.shape, MEMBER))
         arguments = (self.observer.task, self.worlds, self.networks, orders, chosen, *step)
-        others = [_pool(os.getpid()).submit(advance, *arguments, *part) for part in self._other_parts]
-        advance(*arguments, *self._own_part)
+        if self._outside is None:
+            self._run(arguments, ALL_PHASES)
+        else:
+            self._outside.advance(partial(self._run, arguments), orders, step.outcomes, step.members, self._seed_of)
+        return step
+
+    def _run(self, arguments: tuple[Any, ...], phases: int) -> None:
+        run: Callable[..., None] = partial(advance, *arguments)
+        others = [_pool(os.getpid()).submit(run, phases, *part) for part in self._other_parts]
+        run(phases, *self._own_part)
         for other in others:
             other.result()
-        return step
+
+    def _seed_of(self, index: int) -> int:
+        """A seed for a tracker's own draws in an episode. It is a hash, so it gives away none of the world's."""
+        return int(np.random.SeedSequence(int(self.worlds.truth["key"][index])).generate_state(1)[0])

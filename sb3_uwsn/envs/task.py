@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sb3_uwsn.jit import Record, inner
+from sb3_uwsn.jit import Record, as_record, inner
 from sb3_uwsn.network.energy import battery
 from sb3_uwsn.network.memory import Networks
-from sb3_uwsn.network.model import as_record
 from sb3_uwsn.planning.posing import StepFacts, pose_step
 from sb3_uwsn.scenario.settings import Scenario
 

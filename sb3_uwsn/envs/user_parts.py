@@ -1,12 +1,14 @@
 """The user's own code in a simulation. A scenario holds only data, so these travel beside it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sb3_uwsn.envs.rewards import RewardFunction
 from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.simulator import Simulator
 from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.scenario.settings import Scenario
+from sb3_uwsn.tracking.outside import OutsideTracker
 
 
 @dataclass(frozen=True)
@@ -15,10 +17,11 @@ class UserParts:
 
     reward_fn: RewardFunction | None = None
     observation_fn: ObservationFunction | None = None
+    tracker: OutsideTracker | None = None
 
     def simulator(self, scenario: Scenario, n_copies: int = 1, n_threads: int | None = None) -> Simulator:
         """The simulator of every environment, comparison and replay."""
-        return Simulator(scenario, measure_scale(scenario), n_copies, n_threads)
+        return Simulator(scenario, measure_scale(scenario), n_copies, n_threads, self.tracker)
 
     def over(self, others: "UserParts") -> "UserParts":
         """These parts, and the others where these have none."""
@@ -30,3 +33,10 @@ class UserParts:
 
 
 NO_PARTS = UserParts()
+
+
+def split_tracker(settings: dict[str, Any]) -> tuple[OutsideTracker | None, dict[str, Any]]:
+    """The user's tracker, if ``tracker`` is an object and not a name, and the settings that go with it."""
+    if isinstance(settings.get("tracker", ""), str):
+        return None, settings
+    return settings["tracker"], settings | {"tracker": "plain"}

@@ -10,22 +10,29 @@ sound bearings, and nodes as lying where they are charted, all of which can only
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from sb3_uwsn.envs.simulator import Step
 from sb3_uwsn.evaluation.diagnosis import LOST_SHARE_OF_RANGE
-from sb3_uwsn.jit import Record, inner, kernel
-from sb3_uwsn.physics.acoustics import ambient_noise, bearing_variance, thorp_absorption, transmission_loss
-from sb3_uwsn.physics.motion import VX, VY, VZ, X, Y, Z, turn
+from sb3_uwsn.jit import Record, as_record, inner, kernel, scratch
+from sb3_uwsn.models.slots import propagation, sensor
+from sb3_uwsn.physics.geometry import AT_ONCE, line_of_sight
+from sb3_uwsn.physics.motion import VX, VY, VZ, Target, X, Y, Z
+from sb3_uwsn.physics.symmetric import Vector
+from sb3_uwsn.scenario.physics import physics_fields
 from sb3_uwsn.scenario.settings import Scenario
+from sb3_uwsn.tracking.angles import across
+from sb3_uwsn.tracking.linearisation import LinearMotion, linearise_at, propagate
+from sb3_uwsn.tracking.state import put_target
 
 
 def why_no_bound(scenario: Scenario) -> str | None:
     """What in the scenario breaks the bound's assumptions, or None if it holds. Nothing else decides this."""
     if scenario.tracks is not None:
         return "real tracks follow no known model of motion"
+    if scenario.models.motion is not None or scenario.models.sensor is not None:
+        return "it is derived for the built-in motion and sensor"
     if scenario.filter.start != "cue":
         return "a track without a cue starts from the levels, which the bound does not count"
     if math.sqrt(scenario.dimensions) * scenario.filter.cue_position_sd > LOST_SHARE_OF_RANGE * scenario.sensor.range:
@@ -33,20 +40,6 @@ def why_no_bound(scenario: Scenario) -> str | None:
     if scenario.sizes[0] < 2:
         return "the scatter of a lone member's bearings says something of the range, which the bound does not count"
     return None
-
-
-class Physics(NamedTuple):
-    """What the bound needs of the scenario, in SI units, radians and dB."""
-
-    step_time: float
-    process_noise: float
-    dive_noise: float
-    spreading: float
-    absorption: float
-    noise_level: float
-    floor_variance: float
-    noise_variance: float
-    lost_variance: float
 
 
 class Bound:
@@ -58,19 +51,7 @@ class Bound:
     """
 
     def __init__(self, scenario: Scenario, n_copies: int, lost_distance: float) -> None:
-        sensor = scenario.sensor
-        noise_density = ambient_noise(sensor.frequency, scenario.sea.shipping, scenario.sea.wind)
-        self._physics = Physics(
-            step_time=scenario.step_time,
-            process_noise=scenario.target.process_noise,
-            dive_noise=scenario.target.dive_noise,
-            spreading=scenario.sea.spreading,
-            absorption=thorp_absorption(sensor.frequency),
-            noise_level=noise_density + 10 * math.log10(sensor.bandwidth) - sensor.directivity_db,
-            floor_variance=math.radians(sensor.bearing_floor_deg) ** 2,
-            noise_variance=math.radians(sensor.bearing_noise_deg) ** 2,
-            lost_variance=lost_distance**2,
-        )
+        self._physics = as_record(**physics_fields(scenario), lost_variance=lost_distance**2)
         deviations = np.empty(VZ + 1)
         deviations[[X, Y, Z]] = scenario.filter.cue_position_sd
         deviations[[VX, VY]] = scenario.filter.cue_velocity_sd
@@ -96,7 +77,7 @@ class Bound:
 
 @kernel
 def _advance(
-    physics: Physics,
+    records: np.ndarray,
     truths: np.ndarray,
     nodes: np.ndarray,
     outcomes: np.ndarray,
@@ -104,19 +85,21 @@ def _advance(
     covariances: np.ndarray,
     counts: np.ndarray,
 ) -> np.ndarray:
+    physics = records[0]
     least = np.zeros(len(covariances))
-    scratch = np.empty(covariances.shape[1])
     for b in range(len(covariances)):
         covariance = covariances[b]
         if _position_variance(covariance) > physics.lost_variance:
             counts[b] = False
         if not counts[b]:
             continue
+        truth = truths[b]
+        target = Target(truth.east, truth.north, truth.depth, truth.vx, truth.vy, truth.vz, truth.turn_rate)
         for m in range(outcomes[b].n_members):
             if math.isfinite(members[b, m].azimuth):
-                _take_report(physics, covariance, truths[b], nodes[b, members[b, m].node], scratch)
+                _take_report(physics, covariance, target, truth.source_level, nodes[b, members[b, m].node])
         least[b] = _position_variance(covariance)
-        _predict(physics, covariance, truths[b].turn_rate)
+        _predict(physics, covariance, target)
     return least
 
 
@@ -127,25 +110,21 @@ def _position_variance(covariance: np.ndarray) -> float:
 
 
 @inner
-def _take_report(physics: Physics, covariance: np.ndarray, truth: Record, node: Record, scratch: np.ndarray) -> None:
+def _take_report(physics: Record, covariance: np.ndarray, target: Target, source_level: float, node: Record) -> None:
     """Each angle measures the position along a unit vector across the line of sight, to its error times the range."""
-    east = truth.east - node.east
-    north = truth.north - node.north
-    down = truth.depth - node.depth
-    flat = max(math.hypot(east, north), 1e-9)
-    slant = math.hypot(flat, down)
-    level = truth.source_level - transmission_loss(slant, physics.spreading, physics.absorption)
-    variance = bearing_variance(physics, level) * slant**2
-    _update(covariance, north / flat, -east / flat, 0.0, variance, scratch)
-    if len(covariance) > Z:
-        tilt = down / (flat * slant)
-        _update(covariance, east * tilt, north * tilt, -flat / slant, variance, scratch)
+    line = line_of_sight(target, node.east, node.north, node.depth, AT_ONCE)
+    snr = source_level - propagation(physics).loss(line) - physics.noise_level
+    variance = sensor(physics).bearing_variance(line, snr) * line.slant**2
+    for which in range(physics.dimensions - 1):
+        _update(covariance, across(line, which == 1), variance)
 
 
 @inner
-def _update(covariance: np.ndarray, east: float, north: float, down: float, variance: float, cross: np.ndarray) -> None:
-    """``P <- P - P h h' P / (h' P h + variance)``, where ``h`` is (east, north, down). ``cross`` receives ``P h``."""
+def _update(covariance: np.ndarray, gradient: Vector, variance: float) -> None:
+    """``P <- P - P h h' P / (h' P h + variance)``, for the gradient ``h``."""
+    east, north, down = gradient
     n = len(covariance)
+    cross = scratch(1, n)[0]
     for i in range(n):
         cross[i] = covariance[i, X] * east + covariance[i, Y] * north
         if n > Z:
@@ -159,28 +138,12 @@ def _update(covariance: np.ndarray, east: float, north: float, down: float, vari
 
 
 @inner
-def _predict(physics: Physics, covariance: np.ndarray, turn_rate: float) -> None:
-    """``P <- F P F' + Q``, for a turn at a known rate and white acceleration."""
-    dt = physics.step_time
-    n = len(covariance)
-    ahead, aside, cos, sin = turn(turn_rate, dt)
-    for _ in range(2):  # F P F' is (F (F P)')'
-        for j in range(n):
-            vx = covariance[VX, j]
-            vy = covariance[VY, j]
-            covariance[X, j] += ahead * vx - aside * vy
-            covariance[Y, j] += aside * vx + ahead * vy
-            covariance[VX, j] = cos * vx - sin * vy
-            covariance[VY, j] = sin * vx + cos * vy
-            if n > Z:
-                covariance[Z, j] += dt * covariance[VZ, j]
-        for i in range(n):
-            for j in range(i):
-                covariance[i, j], covariance[j, i] = covariance[j, i], covariance[i, j]
-    for position, velocity in ((X, VX), (Y, VY), (Z, VZ)):
-        if position < n:
-            density = physics.dive_noise if position == Z else physics.process_noise
-            covariance[position, position] += density * dt**3 / 3
-            covariance[position, velocity] += density * dt**2 / 2
-            covariance[velocity, position] += density * dt**2 / 2
-            covariance[velocity, velocity] += density * dt
+def _predict(physics: Record, covariance: np.ndarray, target: Target) -> None:
+    """``P <- F P F' + Q`` at the true state. The turn rate is known, so its row and column are left out."""
+    n = physics.n_motion
+    work = scratch(2 * n + 2, n)
+    linear = LinearMotion(centre=work[2 * n], slopes=work[:n], added=work[n : 2 * n])
+    state = work[2 * n + 1]
+    put_target(physics, target, state)
+    linearise_at(physics, state, 0.0, physics.step_time, linear)
+    propagate(covariance, len(covariance), len(covariance), linear)

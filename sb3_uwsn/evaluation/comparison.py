@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from sb3_uwsn.envs.rewards import RewardFunction
 from sb3_uwsn.envs.user_observation import ObservationFunction
-from sb3_uwsn.envs.user_parts import UserParts
+from sb3_uwsn.envs.user_parts import UserParts, split_tracker
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation.conditions import Conditions
 from sb3_uwsn.evaluation.episodes import MAX_EPISODES, MAX_SEED, check_length, episode_seeds, held_out
@@ -25,7 +25,7 @@ from sb3_uwsn.evaluation.trial import Trial
 from sb3_uwsn.scenario.presets import DEFAULT_ID, PRESETS, ScenarioLike, resolve
 from sb3_uwsn.scenario.settings import Scenario, merge
 from sb3_uwsn.schedulers import SCHEDULERS
-from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
+from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of, scenario_of
 from sb3_uwsn.schedulers.simple import Everyone
 from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
 
@@ -70,15 +70,19 @@ def compare(
     :param real_modems: Whether to repeat a short comparison under each real modem, where the scenario's is idealised.
         By default it is done when ``sweep`` is True or ``"quick"``, as in the commands.
     :param observation_fn: An observation of your own, for the models that were trained on it.
-    :param settings: Fields of the scenario, which override all the rest.
+    :param settings: Fields of the scenario, which override all the rest. ``tracker`` may also be an object of your own.
     """
     seeds = episode_seeds(n_episodes, seed)
+    names_filter = isinstance(settings.get("tracker"), str)
+    tracker, settings = split_tracker(settings)
+    if names_filter and parts_of(env).tracker is not None:
+        raise InputError("tracker: the environment has a tracker of your own; give its id or its scenario instead")
     chosen = held_out(_scenario(env, scenario, settings))
     check_length(chosen, n_episodes)
     things = _named(schedulers)
     baseline = _baseline(baseline, things, chosen)
     things.setdefault(baseline, baseline)
-    conditions = Conditions(env, UserParts(reward_fn, observation_fn), trust)
+    conditions = Conditions(env, UserParts(reward_fn, observation_fn, tracker), trust)
     made = {name: conditions.scheduler(thing, chosen) for name, thing in things.items()}
     swept = _swept(sweep, made)
     trial = conditions.trial(chosen, seeds)
@@ -110,7 +114,7 @@ def compare(
 
     if real_modems is None:
         real_modems = sweep is True or sweep == "quick"
-    if real_modems and is_idealised(chosen.modem):
+    if real_modems and is_idealised(chosen.modem) and chosen.models.energy is None:
         results = replace(results, modem_rows=_under_modems(results, things, made, conditions))
     return results
 
@@ -193,7 +197,7 @@ def _scenario(env: EnvLike, scenario: ScenarioLike, settings: dict[str, Any]) ->
     if isinstance(env, str) and env in PRESETS:
         return resolve(env, scenario, **settings)
     given = scenario if isinstance(scenario, dict) else resolve(scenario=scenario).given()
-    return scenario_of(env).replace(**merge(given, settings))
+    return resolve(scenario=scenario_of(env), **merge(given, settings))
 
 
 def _named(schedulers: Any) -> dict[str, Any]:

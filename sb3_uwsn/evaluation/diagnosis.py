@@ -127,6 +127,8 @@ def _unmodelled_faults(scenario: Scenario) -> str | None:
 
 
 def _why_overconfident(scenario: Scenario) -> str:
+    if scenario.assumed.values:
+        return "The network's beliefs differ from the world: see the setting assumed."
     if advice := _unmodelled_faults(scenario):
         return advice
     if scenario.tracks is not None:
@@ -134,6 +136,6 @@ def _why_overconfident(scenario: Scenario) -> str:
     if scenario.faults.biased_share > 0 or scenario.faults.outlier_rate > 0:
         return "The faults are worse than the tracker expects: raise filter.compass_sd_deg, or raise cluster_size."
     return (
-        "The bearings are too few or too poor for the filter's linear steps: raise cluster_size, lower step_time, "
+        "The bearings are too few or too poor for the filter: raise cluster_size, lower step_time, "
         "or check sensor.bearing_floor_deg and filter.cue_position_sd."
     )

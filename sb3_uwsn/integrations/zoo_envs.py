@@ -12,10 +12,10 @@ from stable_baselines3.common.callbacks import EvalCallback
 from sb3_uwsn import ENV_IDS
 from sb3_uwsn.d3qn_per.hyperparameters import env_attribute
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.import_paths import import_object
 from sb3_uwsn.integrations.zoo_entries import algorithm_class
 from sb3_uwsn.scenario.presets import resolve
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.schedulers.import_paths import import_object
 
 MASKED_ALGORITHMS = ("d3qn_per", "maskable_ppo")
 SCENARIO_FILE = "scenario.yaml"

@@ -18,8 +18,8 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.import_paths import import_object
 from sb3_uwsn.scenario.yaml_files import parse_yaml
-from sb3_uwsn.schedulers.import_paths import import_object
 
 _FAMILY = re.compile(
     r"""( (stable_baselines3 | sb3_contrib) (\.[a-z]\w*)*

@@ -13,12 +13,12 @@ from sb3_uwsn.errors import InputError, ScenarioError
 from sb3_uwsn.live import kernels
 from sb3_uwsn.network import memory
 from sb3_uwsn.network.model import build_model
-from sb3_uwsn.physics.acoustics import transmission_loss
 from sb3_uwsn.scenario.arrays import LayoutArray
 from sb3_uwsn.scenario.presets import PRESETS, resolve_live
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import load_layout, load_site
 from sb3_uwsn.schedulers.base import EnvLike, scenario_of
+from sb3_uwsn.tracking.state import HEARD
 
 if TYPE_CHECKING:
     from sb3_uwsn.scenario.layouts import Layout
@@ -137,7 +137,7 @@ class Nodes:
         possible = sorted(item for item in found.items() if abs(item[1]) <= MOST_LEVEL)
         if len(possible) < len(found):
             ignored["not finite"] += len(found) - len(possible)
-        return np.array(possible, memory.HEARD)
+        return np.array(possible, HEARD)
 
     def nominal_levels(self, nodes: Iterable[Any], near: np.ndarray | None, variance: float) -> dict[Any, float]:
         """The levels of the scenario's middling target, raised where need be to let the nodes take part.
@@ -153,9 +153,7 @@ class Nodes:
         model, places = self.model[0], self.positions[indices]
         if near is None:
             near, variance = places[:, :2].mean(0), model["sensing_range"] ** 2 / 2
-        distances = np.sqrt(np.square(places - (*near[:2], model["target_depth"])).sum(1) + variance).tolist()
-        spreading, absorption = float(model["spreading"]), float(model["absorption"])
-        losses = np.array([transmission_loss(distance, spreading, absorption) for distance in distances])
+        losses = kernels.losses(self.model, places, float(near[0]), float(near[1]), float(variance))
         least = max(model["member_level"], model["head_level"]) + 1 / (1 + losses)  # which keeps the nearest loudest
         levels = np.maximum(sum(self.scenario.target.source_level_db) / 2 - losses, least)
         keys = [self.names[index] for index in indices] if self._ambiguous else indices

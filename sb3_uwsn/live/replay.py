@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.live.nodes import Nodes, live_scenario
 from sb3_uwsn.live.tracker import OnlineTracker
@@ -102,6 +103,7 @@ def replay(
     separate: bool = False,
     progress_bar: bool = False,
     trust: bool = False,
+    observation_fn: ObservationFunction | None = None,
 ) -> Replay:
     """Replay a log twice: revealing only the bearings of the nodes that a scheduler wakes, and then all of them.
 
@@ -111,6 +113,7 @@ def replay(
     :param separate: Take each row for another source. That is always so in a log with no times.
     :param progress_bar: Show one in a terminal.
     :param trust: Whether a model file may run pickled code.
+    :param observation_fn: As for :class:`OnlineTracker`.
     """
     scenario = live_scenario(scenario)
     if scenario.dimensions != 2:
@@ -120,7 +123,7 @@ def replay(
     separate = separate or log.times is None
     log = log.for_layout(layout)
     log = log if separate else _merged_into_steps(log, scenario.step_time)
-    tracker = OnlineTracker(scenario, scheduler, trust=trust)
+    tracker = OnlineTracker(scenario, scheduler, trust=trust, observation_fn=observation_fn)
 
     most_heard = int(
         np.isfinite(log.bearings if log.levels is None else np.fmax(log.levels, log.bearings)).sum(1).max()

@@ -51,6 +51,7 @@ def read_state(path: str | Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]
 
 def fill(networks: Networks, arrays: dict[str, np.ndarray]) -> None:
     """Put saved arrays into a freshly deployed network. A field that the file lacks keeps its first value."""
+    networks.candidates["reading"] = np.nan
     for name, field in _fields(networks):
         if name in arrays:
             saved = arrays[name]

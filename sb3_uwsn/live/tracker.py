@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sb3_uwsn.envs.features import HORIZON
+from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.live import kernels, storage
 from sb3_uwsn.live.nodes import MOST_AZIMUTH, ByNode, Nodes, is_drawn_from, live_scenario
-from sb3_uwsn.live.tracker_state import TrackerState
+from sb3_uwsn.live.tracker_state import TrackerState, has_reported
 from sb3_uwsn.physics.motion import VX, VY, X, Y
 from sb3_uwsn.schedulers.adapters import as_scheduler
-from sb3_uwsn.schedulers.base import EnvLike, Scheduler
+from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of
 
 if TYPE_CHECKING:
     from sb3_uwsn.scenario.layouts import Layout
@@ -53,6 +54,7 @@ class OnlineTracker:
     :param positions: In place of the scenario's layout: a ``Layout``, or (n, 3) east, north and depth in metres.
         With (n, 2), nodes lie at the target's depth, unless the scenario gives a ``node_depth``.
     :param trust: Whether a model file may run pickled code, as those of other algorithms than ``D3QNPER`` must.
+    :param observation_fn: The observation of your own that the model was trained on.
     """
 
     ignored: Counter[str]
@@ -64,7 +66,10 @@ class OnlineTracker:
         scheduler: Any = "pretrained",
         positions: "Layout | ArrayLike | None" = None,
         trust: bool = False,
+        observation_fn: ObservationFunction | None = None,
     ) -> None:
+        if parts_of(scenario).tracker is not None:
+            raise InputError("this environment has a tracker of your own, and OnlineTracker runs our filter")
         self.scenario = live_scenario(scenario, positions)
         self._nodes = Nodes(self.scenario)
         self.names = self._nodes.names
@@ -73,7 +78,7 @@ class OnlineTracker:
         priced = scenario if positions is not None and is_drawn_from(scenario, self._nodes) else self.scenario
         if positions is not None and isinstance(scheduler, Scheduler):  # one that is already made keeps its prices
             priced = self.scenario.replace(layout=scheduler.scenario.layout)
-        self.scheduler = as_scheduler(scheduler, priced, trust)
+        self.scheduler = as_scheduler(scheduler, priced, trust, observation_fn or parts_of(scenario).observation_fn)
         self._has_doubted = False
         self.ignored = Counter()
         self._networks, self._clock = self._nodes.deploy(self.scenario.n_candidates), _Clock()
@@ -121,7 +126,13 @@ class OnlineTracker:
         self._clock.in_step = True
         return self._members()
 
-    def update(self, bearings: ByNode, elevations: ByNode | None = None, time: float | None = None) -> TrackerState:
+    def update(
+        self,
+        bearings: ByNode,
+        elevations: ByNode | None = None,
+        time: float | None = None,
+        readings: ByNode | None = None,
+    ) -> TrackerState:
         """Fuse the woken nodes' reports. They may come in several calls, or never; a node's first one stands.
 
         :param bearings: Radians clockwise from north.
@@ -129,10 +140,15 @@ class OnlineTracker:
         :param time: The time that was given to :meth:`listen` for the step that these reports answer. Reports for an
             earlier step are then ignored as late. Without it, a report from a node that still owes one for the last
             step is fused with a warning, and gives way if the node reports again in this step.
+        :param readings: The further measurements of a sensor of your own.
         """
         ignored = Counter[str]()
         azimuths = self._nodes.read_angles(bearings, "bearings", MOST_AZIMUTH, ignored)
         upward = {} if elevations is None else self._nodes.read_angles(elevations, "elevations", math.pi, Counter())
+        further = {} if readings is None else self._nodes.read(readings, "readings", Counter())
+        if further and not self._networks.model["has_reading"][0]:
+            raise InputError("readings: the scenario's sensor takes none; give one that does, as models.sensor")
+        azimuths = dict.fromkeys(further, math.nan) | azimuths
         now = self._clock.time
         if now is None or (time is not None and not time <= now):
             raise InputError("no step has begun at that time: call listen() first, and give update() the same time")
@@ -145,10 +161,11 @@ class OnlineTracker:
         for node, azimuth in azimuths.items():
             if node not in places:
                 ignored["not woken"] += 1
-            elif self._accepts(node, math.isfinite(listed[places[node]]["azimuth"]), time is not None, ignored):
+            elif self._accepts(node, has_reported(listed[places[node]]), time is not None, ignored):
                 candidate = listed[places[node]]
                 candidate["azimuth"] = azimuth
                 candidate["elevation"] = upward.get(node, math.nan)
+                candidate["reading"] = further.get(node, math.nan)
                 self._fused = None
         self._note(ignored)
         return self.state
@@ -232,7 +249,7 @@ class OnlineTracker:
             raise InputError(f"time: {time} is before the latest time given, {clock.time}")
         if clock.in_step:
             listed = self._listed()
-            clock.overdue = listed["node"][listed["woken"] & np.isnan(listed["azimuth"])].tolist()
+            clock.overdue = listed["node"][listed["woken"] & ~has_reported(listed)].tolist()
             clock.doubtful = []
             for own, fused in zip(self._networks[1:], self.state.arrays[1:], strict=True):
                 own.view(np.uint8)[:] = fused.view(np.uint8)  # as records, they would be copied field by field

@@ -1,10 +1,17 @@
 """What a live tracker answers with."""
 
+from typing import Any
+
 import numpy as np
 
 from sb3_uwsn.live import kernels
 from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.network.state import NetworkState
+
+
+def has_reported(candidates: np.ndarray) -> Any:
+    """Whether each candidate's report has arrived."""
+    return np.isfinite(candidates["azimuth"]) | np.isfinite(candidates["reading"])
 
 
 class TrackerState(NetworkState):
@@ -32,8 +39,8 @@ class TrackerState(NetworkState):
 
     @property
     def reported(self) -> np.ndarray:
-        """The nodes whose bearings have arrived in this step."""
-        return self.candidates[np.isfinite(self._listed["azimuth"])]
+        """The nodes whose reports have arrived in this step."""
+        return self.candidates[has_reported(self._listed)]
 
     @property
     def rejected(self) -> np.ndarray:

@@ -1,14 +1,20 @@
-"""A network's life: ``deploy``; for each pass ``begin_pass`` and ``cue``; and for each step ``sense``,
-``wake_members``, :func:`~sb3_uwsn.network.update.fuse` and ``wait``."""
+"""A network's life: ``deploy``; for each pass ``begin_pass``; and for each step ``sense``, ``wake_members``, ``fuse``
+and ``wait``."""
+
+import math
 
 import numpy as np
 
-from sb3_uwsn.jit import inner
+from sb3_uwsn.jit import Record, inner
 from sb3_uwsn.network.cluster import form_cluster
 from sb3_uwsn.network.energy import battery, hand_over, idle, wake
-from sb3_uwsn.network.filter import open_track, position_variance, predict
 from sb3_uwsn.network.memory import LEDGER, NOBODY, Networks
-from sb3_uwsn.network.starter import open_blind
+from sb3_uwsn.tracking.calibration import compare_with_mock_data
+from sb3_uwsn.tracking.deleter import has_coasted_too_far
+from sb3_uwsn.tracking.initiator import open_blind
+from sb3_uwsn.tracking.predictor import predict
+from sb3_uwsn.tracking.state import DETECTION
+from sb3_uwsn.tracking.updater import update
 
 N_ACCOUNTS = len(LEDGER)
 
@@ -16,19 +22,22 @@ N_ACCOUNTS = len(LEDGER)
 @inner
 def deploy(net: Networks) -> None:
     """Fill the batteries and forget everything but the nodes' positions."""
-    model, status = net.model, net.status
+    model = net.model
     for i in range(len(net.nodes)):
         node = net.nodes[i]
-        node.charge, node.slot, node.last_woken = model.capacity, NOBODY, 0
-        node.bias, node.bias_variance = 0.0, model.compass_variance
-        node.residual_sum = node.residual_weight = 0.0
+        node.charge = model.capacity
+        node.slot = NOBODY
+        node.last_woken = 0
+        node.bias = node.residual_sum = node.residual_weight = 0.0
+        node.bias_variance = model.compass_variance
         for account in range(N_ACCOUNTS):
             node.ledger[account] = 0.0
-    status.step = status.pass_index = status.n_candidates = status.n_slots = status.n_wakeups = 0
-    status.idle_drain, status.total_spent, status.lowest_charge = 0.0, 0.0, model.capacity
-    status.pass_length = model.n_steps
-    status.n_judged = status.n_gated = 0.0
-    status.head, status.holder, status.tracking = NOBODY, NOBODY, False
+    status = net.status
+    status.pass_index = status.n_candidates = status.n_slots = status.n_wakeups = status.n_opened = 0
+    status.idle_drain = status.total_spent = status.n_judged = status.n_gated = 0.0
+    status.lowest_charge = model.capacity
+    status.head = NOBODY
+    begin_pass(net)
 
 
 @inner
@@ -37,17 +46,9 @@ def begin_pass(net: Networks) -> None:
     status = net.status
     status.step = status.thin_steps = status.strikes = 0
     status.pass_length = net.model.n_steps
+    status.pass_time = 0.0
     status.holder = NOBODY
     status.tracking = False
-
-
-@inner
-def cue(net: Networks, position: tuple[float, float, float], velocity: tuple[float, float]) -> None:
-    """Open a track from an outside report."""
-    model = net.model
-    variance = model.cue_position_variance
-    open_track(net, position, velocity, (variance, variance), (model.cue_velocity_variance, model.dive_variance))
-    net.status.tracking = True
 
 
 @inner
@@ -65,10 +66,8 @@ def _without_the_empty(net: Networks, heard: np.ndarray) -> np.ndarray:
 @inner
 def sense(net: Networks, heard: np.ndarray) -> None:
     """Take in the levels heard (HEARD records), start a track if there is none, and form the cluster."""
-    model = net.model
     heard = _without_the_empty(net, heard)
-    coasted_too_far = model.restarts and len(heard) > 0 and position_variance(net) > model.sensing_range**2
-    if coasted_too_far or not net.status.tracking:
+    if not net.status.tracking or (len(heard) > 0 and has_coasted_too_far(net)):
         open_blind(net, heard)
     form_cluster(net, heard)
 
@@ -80,6 +79,50 @@ def wake_members(net: Networks, chosen: np.ndarray) -> None:
     for i in range(len(chosen)):
         if 0 <= chosen[i] < net.status.n_candidates:
             wake(net, net.candidates[chosen[i]])
+
+
+@inner
+def has_reported(candidate: Record) -> bool:
+    """Whether a report from this candidate has reached the head."""
+    return math.isfinite(candidate.azimuth) or math.isfinite(candidate.reading)
+
+
+@inner
+def collect_detections(net: Networks, detections: np.ndarray) -> np.ndarray:
+    """The candidates' reports as a list for the tracker, in the front of an array with room for all."""
+    n = 0
+    for c in range(net.status.n_candidates):
+        candidate = net.candidates[c]
+        if has_reported(candidate):
+            detection = detections[n]
+            detection.node = candidate.node
+            detection.azimuth = candidate.azimuth
+            detection.elevation = candidate.elevation
+            detection.reading = candidate.reading
+            detection.variance = candidate.variance
+            detection.reading_variance = candidate.reading_variance
+            detection.rejected = False
+            n += 1
+    return detections[:n]
+
+
+@inner
+def note_rejections(net: Networks, detections: np.ndarray) -> None:
+    """Mark the candidates whose detections, from :func:`collect_detections`, the tracker has rejected."""
+    n = 0
+    for c in range(net.status.n_candidates):
+        if has_reported(net.candidates[c]):
+            net.candidates[c].rejected = detections[n].rejected
+            n += 1
+
+
+@inner
+def fuse(net: Networks) -> float:
+    """Update the track with the candidates' reports, and return the mock-data distance (zero without reports)."""
+    detections = collect_detections(net, np.empty(net.status.n_candidates, DETECTION))
+    prior_variance = update(net, detections)
+    note_rejections(net, detections)
+    return compare_with_mock_data(net, detections, prior_variance)
 
 
 @inner

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_uwsn.jit import Record, borrow, inlined, record
+from sb3_uwsn.tracking.state import DETECTION_FIELDS, NODE_FIELDS, TRACK_FIELDS
+from sb3_uwsn.tracking.state import NOBODY as NOBODY
 
-NOBODY = -1
 LEAST_SLOTS = 64
 """The filter estimates the bias and drift of this many nodes jointly, or of as many as there are candidates, so that
 all who report in one step have a slot. The least recently woken one makes room."""
@@ -15,35 +16,22 @@ SENSING, SENDING, RECEIVING, FUSING, COMMANDS, HANDOVER = range(6)
 LEDGER = ("sensing", "sending", "receiving", "fusing", "commands", "handover")
 
 NODE = record(
-    east=float,  # charted position, m
-    north=float,
-    depth=float,
+    **NODE_FIELDS,
     charge=float,  # J: the capacity less the ledger; idle drain is counted once for all nodes
     ledger=(float, len(LEDGER)),
-    slot=np.int32,  # its place among the filter's nuisance states, or NOBODY
-    last_woken=np.int32,  # in wake-ups since deployment
-    bias=np.float32,  # rad; with its variance, what is remembered while it has no slot
-    bias_variance=np.float32,
-    residual_sum=np.float32,  # of its mock-data residuals over their variances
-    residual_weight=np.float32,
 )
 
-HEARD = record(node=np.int64, level=float)  # dB
-
 CANDIDATE = record(
-    node=np.int64,
+    **DETECTION_FIELDS,  # its report, which is all NaN until one arrives
     level=float,  # as measured, dB
-    variance=float,  # of its bearing, rad², as the levels suggest
-    link_power=float,  # to send to the head or from it, W
+    distance=float,  # to the head, m
     own_cost=float,  # J that it spends if woken
     head_cost=float,  # J that the head spends on it
     woken=bool,
-    rejected=bool,
-    azimuth=float,  # as reported, rad clockwise from north; NaN without a report
-    elevation=float,  # rad upward
 )
 
 STATUS = record(
+    **TRACK_FIELDS,
     step=np.int64,  # within the pass
     pass_length=np.int64,  # in steps, as far as it is known
     pass_index=np.int64,
@@ -51,12 +39,6 @@ STATUS = record(
     n_candidates=np.int64,
     head=np.int64,
     holder=np.int64,  # the last head, which holds the track until a hand-over
-    tracking=bool,  # false until a track has started, and after it is lost
-    strikes=np.int64,  # steps in a row whose bearings contradicted the track
-    n_judged=float,  # angles that the calibrating tracker has judged, with the earlier ones fading
-    n_gated=float,  # those of them that lay outside the gate
-    n_slots=np.int64,
-    n_wakeups=np.int64,
     idle_drain=float,  # J that idling has asked of each node
     lowest_charge=float,
     total_spent=float,  # J by all nodes, idling included

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from sb3_uwsn.jit import kernel, record
-from sb3_uwsn.network.bearings import information, sight
-from sb3_uwsn.network.calibration import compass_bias, health
 from sb3_uwsn.network.energy import battery
 from sb3_uwsn.network.memory import LEDGER, NOBODY, Networks, one
 from sb3_uwsn.physics.motion import VX, VY, VZ, X, Y, Z
 from sb3_uwsn.physics.symmetric import UNPACKED
+from sb3_uwsn.tracking.angles import sight
+from sb3_uwsn.tracking.calibration import compass_bias, health
+from sb3_uwsn.tracking.information import information
 
 _NODE_REPORT = record(battery=float, health=float, bias=float, bias_variance=float)
 
@@ -21,7 +22,8 @@ def _describe(networks: Networks, nodes: np.ndarray, informations: np.ndarray) -
     net = one(networks, 0)
     for i in range(len(nodes)):
         node = net.nodes[i]
-        nodes[i].battery, nodes[i].health = battery(net.status, node), health(node)
+        nodes[i].battery = battery(net.status, node)
+        nodes[i].health = health(node)
         nodes[i].bias, nodes[i].bias_variance = compass_bias(net, node)
     for c in range(len(informations)):
         candidate = net.candidates[c]

@@ -1,8 +1,8 @@
-"""Sound in the sea: absorption, ambient noise, transmission loss and the error of a bearing."""
+"""Sound in the sea: absorption, ambient noise and transmission loss."""
 
 import math
 
-from sb3_uwsn.jit import Record, inner
+from sb3_uwsn.jit import inner
 
 NEPERS_PER_DB = math.log(10) / 10
 """``exp(NEPERS_PER_DB * level)`` is the power ratio of a level in dB."""
@@ -30,10 +30,3 @@ def ambient_noise(frequency: float, shipping: float, wind: float) -> float:
 def transmission_loss(distance: float, spreading: float, absorption: float) -> float:
     """The loss in dB over a distance in m, from the reference distance of 1 m."""
     return spreading / NEPERS_PER_DB * math.log(max(distance, 1.0)) + absorption * distance
-
-
-@inner
-def bearing_variance(model: Record, level: float) -> float:
-    """The variance in rad² of the direction to a source that is received at this level in dB."""
-    noise_to_signal = math.exp(NEPERS_PER_DB * min(model.noise_level - level, 100.0))
-    return min(model.floor_variance + model.noise_variance * noise_to_signal, 1.0)

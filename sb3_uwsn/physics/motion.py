@@ -1,12 +1,17 @@
-"""How a target moves, and where a node hears it."""
+"""A target's state, and the pieces that its motion is made of."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple
 
-from sb3_uwsn.jit import Record, inner
+import numba
+from numba.extending import overload_method
+
+from sb3_uwsn.jit import inner
 
 X, Y, VX, VY, Z, VZ = range(6)
-"""A motion state: east, north and their rates and, in 3-D, depth and its rate. A turn rate may follow."""
+"""A motion state as a vector: east, north and their rates and, in 3-D, depth and its rate. A turn rate may follow."""
 
 N_DRAWS = 7
 Noise = tuple[float, float, float, float, float, float, float]
@@ -14,7 +19,7 @@ Noise = tuple[float, float, float, float, float, float, float]
 
 
 class Target(NamedTuple):
-    """Where a target is, in m, and how it moves, in m/s and rad/s."""
+    """Where a target is, in m, and how it moves, in m/s. The turn rate is anticlockwise, in rad/s."""
 
     east: float
     north: float
@@ -25,58 +30,75 @@ class Target(NamedTuple):
     turn_rate: float
 
 
-@inner
-def turn(rate: float, dt: float) -> tuple[float, float, float, float]:
-    """An anticlockwise turn in rad/s for ``dt``, as (ahead, aside, cos, sin).
-
-    The target moves by ``ahead`` times its velocity and ``aside`` times that velocity turned left, and the velocity
-    rotates by the angle of ``cos`` and ``sin``. A rate of zero gives the constant-velocity model.
-    """
-    angle = rate * dt
-    if abs(angle) < 1e-6:
-        return dt, dt * angle / 2, 1.0, angle
-    cos, sin = math.cos(angle), math.sin(angle)
-    return sin / rate, (1 - cos) / rate, cos, sin
-
-
-@inner
-def white_acceleration(density: float, dt: float, first: float, second: float) -> tuple[float, float]:
-    """What white acceleration adds to a position and a velocity over ``dt``, given two standard normal draws."""
-    size = math.sqrt(density * dt)
-    return size * dt * (first / 2 + second / math.sqrt(12)), size * first
-
-
-@inner
-def move(model: Record, target: Target, dt: float, noise: Noise) -> Target:
-    """The target ``dt`` later. The world calls this with random draws, and the filter works out what they can do."""
-    ahead, aside, cos, sin = turn(target.turn_rate, dt)
-    dx, dvx = white_acceleration(model.process_noise, dt, noise[0], noise[1])
-    dy, dvy = white_acceleration(model.process_noise, dt, noise[2], noise[3])
-    dz, dvz = white_acceleration(model.dive_noise, dt, noise[4], noise[5])
-    turn_rate = 0.0
-    if model.turn_variance > 0:
-        kept = math.exp(-dt / model.turn_time)
-        turn_rate = kept * target.turn_rate + math.sqrt(model.turn_variance * (1 - kept * kept)) * noise[6]
+def _replace(
+    target: Target,
+    east: Any = None,
+    north: Any = None,
+    depth: Any = None,
+    vx: Any = None,
+    vy: Any = None,
+    vz: Any = None,
+    turn_rate: Any = None,
+) -> Target:
     return Target(
-        target.east + ahead * target.vx - aside * target.vy + dx,
-        target.north + aside * target.vx + ahead * target.vy + dy,
-        target.depth + target.vz * dt + dz,
-        cos * target.vx - sin * target.vy + dvx,
-        sin * target.vx + cos * target.vy + dvy,
-        target.vz + dvz,
-        turn_rate,
+        target.east if east is None else float(east),
+        target.north if north is None else float(north),
+        target.depth if depth is None else float(depth),
+        target.vx if vx is None else float(vx),
+        target.vy if vy is None else float(vy),
+        target.vz if vz is None else float(vz),
+        target.turn_rate if turn_rate is None else float(turn_rate),
+    )
+
+
+@overload_method(numba.types.BaseNamedTuple, "_replace")
+@wraps(_replace)
+def _compile_replace(target: Any, *_: Any, **__: Any) -> Callable[..., Target] | None:
+    """Numba lacks a named tuple's ``_replace``, which is the natural way to change a target."""
+    return _replace if target.instance_class is Target else None
+
+
+@inner
+def steer(target: Target, turn_rate: float, dt: float) -> Target:
+    """The target after ``dt`` at a constant speed and this turn rate. A rate of zero keeps it straight."""
+    angle = turn_rate * dt
+    cos = 1.0
+    sin = angle
+    ahead = dt
+    aside = dt * angle / 2
+    if abs(angle) >= 1e-6:
+        cos = math.cos(angle)
+        sin = math.sin(angle)
+        ahead = sin / turn_rate
+        aside = (1 - cos) / turn_rate
+    return Target(
+        target.east + ahead * target.vx - aside * target.vy,
+        target.north + aside * target.vx + ahead * target.vy,
+        target.depth + target.vz * dt,
+        cos * target.vx - sin * target.vy,
+        sin * target.vx + cos * target.vy,
+        target.vz,
+        target.turn_rate,
     )
 
 
 @inner
-def travel_time(east: float, north: float, down: float, vx: float, vy: float, vz: float, sound_speed: float) -> float:
-    """How long ago the sound that arrives now left a target with this present offset and velocity, in s."""
-    closing = east * vx + north * vy + down * vz
-    margin = max(sound_speed**2 - (vx * vx + vy * vy + vz * vz), sound_speed**2 / 2)
-    return (math.sqrt(closing * closing + margin * (east * east + north * north + down * down)) - closing) / margin
+def accelerate(target: Target, dt: float, noise: Noise, density: float, dive_density: float = 0.0) -> Target:
+    """The target with the effect of white acceleration over ``dt``. It uses the first six draws.
 
+    On each axis, the position and the velocity gain the covariance ``density [[dt³/3, dt²/2], [dt²/2, dt]]``.
 
-@inner
-def wrap(angle: float) -> float:
-    """The same direction in [-π, π)."""
-    return angle - 2 * math.pi * math.floor(angle / (2 * math.pi) + 0.5)
+    :param density: The spectral density on each horizontal axis, m²/s³.
+    :param dive_density: That on the vertical axis.
+    """
+    flat = math.sqrt(density * dt)
+    dive = math.sqrt(dive_density * dt)
+    return Target(
+        target.east + flat * dt * (noise[0] / 2 + noise[1] / math.sqrt(12)),
+        target.north + flat * dt * (noise[2] / 2 + noise[3] / math.sqrt(12)),
+        target.depth + dive * dt * (noise[4] / 2 + noise[5] / math.sqrt(12)),
+        target.vx + flat * noise[0],
+        target.vy + flat * noise[2],
+        target.vz + dive * noise[4],
+        target.turn_rate,
+    )

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sb3_uwsn.jit import Record, inner, kernel, record
-from sb3_uwsn.network.bearings import information, position_covariance, sight
-from sb3_uwsn.network.calibration import compass_bias, health
 from sb3_uwsn.network.energy import battery
 from sb3_uwsn.network.memory import NOBODY, Networks, one
 from sb3_uwsn.physics import symmetric
 from sb3_uwsn.physics.motion import VX, VY, X, Y
 from sb3_uwsn.physics.symmetric import Symmetric
+from sb3_uwsn.tracking.angles import sight
+from sb3_uwsn.tracking.calibration import compass_bias, health
+from sb3_uwsn.tracking.information import information
+from sb3_uwsn.tracking.state import position_covariance
 
 N_PACKED = len(symmetric.ZERO)
 

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import load_layout
 
 logger = logging.getLogger(__name__)
+
+SAID: set[str] = set()
 
 
 class Rule(NamedTuple):
@@ -21,6 +22,10 @@ class Rule(NamedTuple):
 
 def _has_array(scenario: Scenario) -> bool:
     return not isinstance(scenario.layout, str)
+
+
+def _is_replaced(scenario: Scenario, slot: str) -> bool:
+    return all(getattr(each.models, slot) is not None for each in (scenario, scenario.believed()))
 
 
 ALWAYS = (
@@ -50,6 +55,38 @@ ALWAYS = (
         ("reward.energy_weight", "reward.battery_exponent", "reward.calibration_weight"),
         lambda scenario: scenario.reward.kind == "paper",
         "the paper's reward has weights of its own",
+    ),
+    Rule(
+        ("target.process_noise", "target.dive_noise", "target.turn_time"),
+        lambda scenario: _is_replaced(scenario, "motion"),
+        "models.motion moves the target",
+    ),
+    Rule(
+        ("sensor.bearing_floor_deg", "sensor.bearing_noise_deg"),
+        lambda scenario: _is_replaced(scenario, "sensor"),
+        "models.sensor gives the errors",
+    ),
+    Rule(
+        ("modem.power_control", "modem.transmit_power", "modem.receive_power", "modem.frequency"),
+        lambda scenario: _is_replaced(scenario, "energy"),
+        "models.energy gives the cost of a packet",
+    ),
+    Rule(
+        ("assumed.target.process_noise", "assumed.target.dive_noise", "assumed.target.turn_time"),
+        lambda scenario: scenario.believed().models.motion is not None,
+        "the network has models.motion too; change that under assumed.models",
+    ),
+    Rule(
+        ("assumed.sensor.bearing_floor_deg", "assumed.sensor.bearing_noise_deg"),
+        lambda scenario: scenario.believed().models.sensor is not None,
+        "the network has models.sensor too; change that under assumed.models",
+    ),
+    Rule(
+        tuple(
+            f"assumed.faults.{key}" for key in ("biased_share", "bias_deg", "miss_rate", "packet_loss", "failure_rate")
+        ),
+        lambda scenario: True,
+        "the network has no belief about it",
     ),
     Rule(("reward.settlement_scale",), lambda scenario: scenario.reward.kind != "paper", "reward.kind is not paper"),
 )
@@ -97,15 +134,16 @@ def flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield f"{prefix}{key}", value
 
 
-def name_idle_settings(scenario: Scenario, given: Collection[str], is_live: bool) -> None:
-    """Log a warning for each of the ``given`` keys that has no effect in this scenario, once in a process."""
+def name_idle_settings(scenario: Scenario, given: Collection[str], is_live: bool, quietly: bool = False) -> None:
+    """Log a warning for each of the ``given`` keys that has no effect in this scenario, once in a process.
+
+    :param quietly: Only note them as said, so that they stay unsaid as the scenario is passed on.
+    """
     for rule in (*ALWAYS, *(IN_LIVE_USE if is_live else IN_SIMULATION)):
         for key in rule.keys:
             if key in given and rule.applies(scenario):
                 value = dict(flattened(scenario.model_dump(mode="json")))[key]
-                _warn_once(f"{key}: {value} is not used, since {rule.reason}")
-
-
-@lru_cache(maxsize=256)
-def _warn_once(message: str) -> None:
-    logger.warning(message)
+                message = f"{key}: {value} is not used, since {rule.reason}"
+                if message not in SAID and not quietly:
+                    logger.warning(message)
+                SAID.add(message)

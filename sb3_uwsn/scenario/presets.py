@@ -41,22 +41,15 @@ def resolve(env_id: str = DEFAULT_ID, scenario: ScenarioLike = None, **changes: 
     """
     if env_id not in PRESETS:
         raise ScenarioError(f"unknown environment {env_id!r}: the ids are {', '.join(PRESETS)}")
-    resolved, given = _merged(env_id, scenario, changes)
-    name_idle_settings(resolved, given, is_live=False)
-    return resolved
+    return _resolve(env_id, scenario, changes, is_live=False)
 
 
 def resolve_live(scenario: ScenarioLike = None, **changes: Any) -> Scenario:
     """As :func:`resolve`, for real measurements. The tracker calibrates, unless the settings name one."""
-    resolved, given = _merged(DEFAULT_ID, scenario, changes)
-    if "tracker" not in resolved.model_fields_set:
-        resolved = resolved.replace(tracker="calibrating")
-    name_idle_settings(resolved, given, is_live=True)
-    return resolved
+    return _resolve(DEFAULT_ID, scenario, changes, is_live=True)
 
 
-def _merged(env_id: str, source: ScenarioLike, changes: dict[str, Any]) -> tuple[Scenario, set[str]]:
-    """The scenario, and the keys that the user chose in it."""
+def _resolve(env_id: str, source: ScenarioLike, changes: dict[str, Any], is_live: bool) -> Scenario:
     if not isinstance(source, Scenario | dict | str | Path | None):
         raise ScenarioError(f"scenario: expected a Scenario, a dict or a YAML path, got {type(source).__name__}")
     file = _file_or_example(source) if isinstance(source, str | Path) else None
@@ -65,10 +58,11 @@ def _merged(env_id: str, source: ScenarioLike, changes: dict[str, Any]) -> tuple
     resolved = Scenario(**merge(merge(PRESETS[env_id], given), changes))
     if isinstance(scenario, Scenario) and "version" in given:
         _check_same_task(env_id, resolved, file)
-    chosen = {key for key, _ in flattened(changes)}
-    if file is None or not is_as_written(file):
-        chosen |= _chosen_keys(resolved, given)
-    return resolved, chosen
+    if is_live and "tracker" not in resolved.model_fields_set:
+        resolved = resolved.replace(tracker="calibrating")
+    name_idle_settings(resolved, {key for key, _ in flattened(changes)}, is_live)
+    name_idle_settings(resolved, _chosen_keys(resolved, given), is_live, file is not None and is_as_written(file))
+    return resolved
 
 
 def _chosen_keys(resolved: Scenario, given: dict[str, Any]) -> set[str]:

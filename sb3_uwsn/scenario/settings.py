@@ -30,15 +30,16 @@ from sb3_uwsn.scenario.groups import (
     Sensor,
     Target,
 )
+from sb3_uwsn.scenario.parts import CLASS, Assumptions, Frozen, Models
 from sb3_uwsn.scenario.sources import LayoutFile, TracksFile
-from sb3_uwsn.scenario.yaml_files import read_yaml
+from sb3_uwsn.scenario.yaml_files import MAX_BYTES, read_yaml
 
 FORMAT_VERSION = 1
 MAX_CANDIDATES = 1000
 MAX_STEPS = 10_000_000
 MAX_PASSES = 10_000_000
 PATTERNS = ("random", "grid", "line")
-_SHORT_FOR = {"layout": "path", "tracks": "path", "modem": "preset"}
+_SHORT_FOR = {"layout": "path", "tracks": "path", "modem": "preset"} | dict.fromkeys(Models.model_fields, CLASS)
 """The setting that a bare word stands for, in each group that may be given as one."""
 
 _Count = Annotated[int, Number]
@@ -101,6 +102,10 @@ class Scenario(Settings):
     faults: Faults = Faults()
     filter: Filter = Filter()
     reward: Reward = Reward()
+    models: Models = Models()
+    assumed: Assumptions = Frozen.of({})
+    """Where the network believes other settings than the world has, as in ``{target: {process_noise: 1}}``. It may be
+    wrong about ``target``, ``sea``, ``sensor``, ``faults`` and ``models``, in which ``null`` is the built-in model."""
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -165,7 +170,15 @@ class Scenario(Settings):
             )
         if self.target.speed[1] > self.sea.sound_speed / 2:
             raise ValueError("target.speed: keep it below half of sea.sound_speed")
+        try:
+            self.believed()
+        except ScenarioError as error:
+            raise ValueError(f"assumed: {error}") from None
         return self
+
+    def believed(self) -> "Scenario":
+        """The scenario as the network believes it to be."""
+        return Scenario(**merge(self.given() | {"assumed": {}}, changes)) if (changes := self.assumed.values) else self
 
     def replace(self, /, **changes: Any) -> "Scenario":
         """A copy with some settings changed. A group that is given as a dict keeps its other settings."""
@@ -189,6 +202,9 @@ class Scenario(Settings):
                 source = {"path": values[key]} if _names_file(values.get(key), folder) else values.get(key)
                 if isinstance(source, dict) and isinstance(source.get("path"), str):
                     values[key] = source | {"path": folder / Path(source["path"]).expanduser()}
+            for holder in (values, values.get("assumed")):
+                if isinstance(holder, dict) and isinstance(holder.get("models"), dict):
+                    holder["models"] = {slot: _located(part, folder) for slot, part in holder["models"].items()}
             return cls(**merge(values, changes))
         except ScenarioError as error:
             raise ScenarioError(f"{path}: {error}") from None
@@ -201,9 +217,29 @@ class Scenario(Settings):
         for source in (values["layout"], values["tracks"]):
             if isinstance(source, dict) and "path" in source:
                 source["path"] = str(Path(source["path"]).resolve())
+        for holder in (values, values["assumed"]):
+            if "models" in holder:
+                holder["models"] = {slot: _located(part, Path.cwd()) for slot, part in holder["models"].items()}
         text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None).encode()
+        if len(text) > MAX_BYTES * 0.99:
+            raise ScenarioError(
+                f"{path}: its arrays are too large for a settings file; give them as files of their own"
+            )
         with atomic_write(path) as file:
             file.write(text + _signature(text))
+
+
+def _located(part: Any, folder: Path) -> Any:
+    """A part's settings, with the paths of its code and its table taken from a folder."""
+    settings = {CLASS: part} if isinstance(part, str) else part
+    if not isinstance(settings, dict):
+        return part
+    file, _, name = str(settings.get(CLASS)).rpartition(":")
+    if file.endswith(".py"):
+        settings = settings | {CLASS: f"{folder / Path(file).expanduser()}:{name}"}
+    if isinstance(settings.get("path"), str):
+        settings = settings | {"path": str(folder / Path(settings["path"]).expanduser())}
+    return settings
 
 
 def _signature(text: bytes) -> bytes:
@@ -217,11 +253,11 @@ def is_as_written(path: str | Path) -> bool:
 
 
 def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """``base`` overridden by ``changes``, group by group. A modem preset, or an array, replaces its whole group."""
+    """``base`` overridden by ``changes``, group by group. A preset, an array or a class replaces its group."""
     merged = dict(base)
     for key, change in changes.items():
         value = change.model_dump(exclude_unset=True) if isinstance(change, BaseModel) else change
-        if isinstance(value, dict) and not {"preset", "positions"} & set(value):
+        if isinstance(value, dict) and not {"preset", "positions", CLASS} & set(value):
             if isinstance(old := merged.get(key), dict) and "positions" not in old:
                 value = merge(old, value)
             elif key in _SHORT_FOR and isinstance(old, str | PathLike) and old not in PATTERNS:

@@ -29,7 +29,7 @@ def _too_deep(place: Any) -> yaml.YAMLError:
     return _refusal(f"it is nested more than {MAX_DEPTH} levels deep", place)
 
 
-class _Loader(yaml.SafeLoader):
+class BoundedLoader(yaml.SafeLoader):
     """Refuses a repeated key, of which YAML would silently keep the last, and reads no number in base 8 or 60.
 
     It also limits the size and the depth that a text has once its aliases are written out. Aliases of aliases grow
@@ -98,7 +98,7 @@ class _Loader(yaml.SafeLoader):
 
 def parse_yaml(text: str | bytes) -> Any:
     """The value that a text spells. Nothing in the text can run."""
-    return yaml.load(text, _Loader)
+    return yaml.load(text, BoundedLoader)
 
 
 def read_yaml(path: str | Path) -> dict[str, Any]:

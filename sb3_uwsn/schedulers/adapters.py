@@ -11,10 +11,10 @@ import yaml
 from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.import_paths import IMPORT_PATH, import_object
 from sb3_uwsn.scenario.yaml_files import parse_yaml
 from sb3_uwsn.schedulers import SCHEDULERS, instantiate, make_scheduler
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of, scenario_of
-from sb3_uwsn.schedulers.import_paths import IMPORT_PATH, import_object
 from sb3_uwsn.schedulers.training_reward import training_observation, training_reward
 from sb3_uwsn.schedulers.wrappers import UNWRAPPED, ModelScheduler, Normalizer, Predictor, UserRule, Wrapping
 

@@ -16,7 +16,7 @@ from stable_baselines3.common.utils import ConstantSchedule
 from sb3_uwsn.d3qn_per.normalization import Normalization, read_statistics
 from sb3_uwsn.d3qn_per.storage import DESCRIPTION_FILE, load_policy, read_description
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.scenario.yaml_files import MAX_BYTES, _Loader, read_yaml
+from sb3_uwsn.scenario.yaml_files import MAX_BYTES, BoundedLoader, read_yaml
 
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 _WRAPPERS = ("env_wrapper", "vec_env_wrapper", "frame_stack")
@@ -76,7 +76,7 @@ def _zoo_config(folder: Path, wrappers: Collection[str]) -> dict[str, Any]:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise yaml.YAMLError
-        root = yaml.compose(file.read_bytes(), _Loader)  # within a scenario file's limits
+        root = yaml.compose(file.read_bytes(), BoundedLoader)  # within a scenario file's limits
         listed = yaml.constructor.BaseConstructor().construct_document(root)  # nothing but text, lists and dicts
         config = dict(listed[0] if isinstance(listed, list) else listed)  # the zoo writes an OrderedDict
     except (yaml.YAMLError, RecursionError, LookupError, TypeError, ValueError, AttributeError):

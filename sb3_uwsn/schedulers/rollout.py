@@ -7,13 +7,11 @@ import numpy as np
 
 from sb3_uwsn.envs.task import build_task, priced_cost
 from sb3_uwsn.jit import borrow, inner, kernel
+from sb3_uwsn.models.slots import propagation
 from sb3_uwsn.network import cycle
-from sb3_uwsn.network.bearings import information, position_covariance, sight
 from sb3_uwsn.network.cluster import form_cluster
-from sb3_uwsn.network.filter import n_states, predict
-from sb3_uwsn.network.memory import HEARD, Networks, one
+from sb3_uwsn.network.memory import Networks, one
 from sb3_uwsn.physics import symmetric
-from sb3_uwsn.physics.acoustics import transmission_loss
 from sb3_uwsn.physics.motion import X, Y, Z
 from sb3_uwsn.physics.symmetric import ZERO
 from sb3_uwsn.planning.objective import Objective, good_subsets, losses, packed_row
@@ -21,6 +19,10 @@ from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
 from sb3_uwsn.schedulers.one_step import checked, counted
 from sb3_uwsn.subsets import NO_ITEM
+from sb3_uwsn.tracking.angles import sight
+from sb3_uwsn.tracking.information import information
+from sb3_uwsn.tracking.predictor import predict
+from sb3_uwsn.tracking.state import HEARD, n_states, position_covariance
 
 MAX_DEPTH = 100
 ENTRIES_PER_PART = 2_000_000
@@ -63,8 +65,7 @@ def _implied_source_level(net: Networks) -> float:
     total, n = 0.0, net.status.n_candidates
     for c in range(n):
         candidate = net.candidates[c]
-        slant = sight(net.model, net.mean, net.nodes[candidate.node]).slant
-        total += candidate.level + transmission_loss(slant, net.model.spreading, net.model.absorption)
+        total += candidate.level + propagation(net.model).loss(sight(net.model, net.mean, net.nodes[candidate.node]))
     return total / max(n, 1)
 
 
@@ -84,8 +85,8 @@ def _foresee(task: np.ndarray, future: Networks, source_levels: np.ndarray, fore
             for i in range(len(net.nodes)):
                 line = sight(net.model, net.mean, net.nodes[i])
                 if line.flat <= net.model.sensing_range:
-                    loss = transmission_loss(line.slant, net.model.spreading, net.model.absorption)
-                    heard[n_heard].node, heard[n_heard].level = i, source_levels[b] - loss
+                    heard[n_heard].node = i
+                    heard[n_heard].level = source_levels[b] - propagation(net.model).loss(line)
                     n_heard += 1
             form_cluster(net, borrow(heard)[:n_heard])
         forecast.n_available[step, b] = net.status.n_candidates
@@ -110,6 +111,7 @@ def _spreads_ahead(
         now, net = one(networks, b), one(scratch, b)
         net.status.n_slots = 0  # the nodes' biases and drifts are in the forecast's information already
         for j in range(totals.shape[1]):
+            net.status.pass_time = now.status.pass_time
             for s in range(n_states(net)):
                 net.mean[s] = now.mean[s]
                 for t in range(n_states(net)):

@@ -11,8 +11,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from sb3_uwsn.envs.batched import make_batched_env
 from sb3_uwsn.envs.recommended import LinearDecay
+from sb3_uwsn.import_paths import import_object
 from sb3_uwsn.integrations.zoo_entries import check_names, check_policy, linear_start
-from sb3_uwsn.schedulers.import_paths import import_object
 from sb3_uwsn.sweeps.algorithms import find_algorithm
 
 FIRST_SEED = 2**60

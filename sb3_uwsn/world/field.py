@@ -8,18 +8,21 @@ from sb3_uwsn.world.truth import Worlds
 
 
 @inner
-def cell_at(model: Record, nature: Record, east: float, north: float) -> tuple[int, int]:
+def cell_at(nature: Record, east: float, north: float) -> tuple[int, int]:
     """The column and row of the grid cell nearest to a point."""
-    column = (east - model.centre_east + nature.width / 2) / nature.cell
-    row = (north - model.centre_north + nature.height / 2) / nature.cell
+    column = (east - nature.centre_east + nature.width / 2) / nature.cell
+    row = (north - nature.centre_north + nature.height / 2) / nature.cell
     return int(min(max(column, 0.0), nature.columns - 1.0)), int(min(max(row, 0.0), nature.rows - 1.0))
 
 
 @inner
 def lay_out(world: Worlds) -> None:
     """Place the episode's nodes, and sort them by cell."""
-    model, nature, nodes, starts = world.model, world.nature, world.nodes, world.cell_start
-    key, fixed = noise.split(world.truth.key, noise.LAYOUT), world.fixed_positions
+    nature = world.nature
+    nodes = world.nodes
+    starts = world.cell_start
+    fixed = world.fixed_positions
+    key = noise.split(world.truth.key, noise.LAYOUT)
     for cell in range(len(starts)):
         starts[cell] = 0
     for i in range(len(nodes)):
@@ -27,17 +30,19 @@ def lay_out(world: Worlds) -> None:
         if len(fixed) > 0:
             node.east, node.north, node.depth = fixed[i, 0], fixed[i, 1], fixed[i, 2]
         else:
-            node.east = model.centre_east + nature.width * (noise.uniform(key, 3 * i) - 0.5)
-            node.north = model.centre_north + nature.height * (noise.uniform(key, 3 * i + 1) - 0.5)
+            node.east = nature.centre_east + nature.width * (noise.uniform(key, 3 * i) - 0.5)
+            node.north = nature.centre_north + nature.height * (noise.uniform(key, 3 * i + 1) - 0.5)
         if len(fixed) == 0 or math.isnan(node.depth):
             node.depth = noise.between(key, 3 * i + 2, nature.shallowest, nature.deepest)
-        node.drift_east, node.drift_north, node.drift_since = 0.0, 0.0, -math.inf
-        column, row = cell_at(model, nature, node.east, node.north)
+        node.drift_east = node.drift_north = 0.0
+        node.drift_since = -math.inf  # so that its first offset is a draw from the stationary law
+        column, row = cell_at(nature, node.east, node.north)
         starts[row * nature.columns + column] += 1
+    # A counting sort: each cell's count becomes its end, and then moves back to its start.
     for cell in range(1, len(starts)):
         starts[cell] += starts[cell - 1]
     for i in range(len(nodes)):
-        column, row = cell_at(model, nature, nodes[i].east, nodes[i].north)
+        column, row = cell_at(nature, nodes[i].east, nodes[i].north)
         starts[row * nature.columns + column] -= 1
         world.by_cell[starts[row * nature.columns + column]] = i
 
@@ -45,10 +50,12 @@ def lay_out(world: Worlds) -> None:
 @inner
 def drift(world: Worlds, index: int) -> None:
     """Bring a node's wandering up to the present, by an exact Ornstein-Uhlenbeck step."""
-    model, truth, node = world.model, world.truth, world.nodes[index]
+    nature = world.nature
+    truth = world.truth
+    node = world.nodes[index]
     key = noise.split(noise.split(truth.key, noise.DRIFT), truth.tick)
-    kept = math.exp((node.drift_since - truth.time) / model.drift_time)
-    fresh = math.sqrt(model.drift_variance * (1 - kept * kept))
+    kept = math.exp((node.drift_since - truth.time) / nature.drift_time)
+    fresh = math.sqrt(nature.drift_variance * (1 - kept * kept))
     node.drift_east = kept * node.drift_east + fresh * noise.normal(key, 2 * index)
     node.drift_north = kept * node.drift_north + fresh * noise.normal(key, 2 * index + 1)
     node.drift_since = truth.time

@@ -3,9 +3,9 @@
 import math
 
 from sb3_uwsn.jit import inner
-from sb3_uwsn.physics import motion
+from sb3_uwsn.models.slots import motion
 from sb3_uwsn.world import noise
-from sb3_uwsn.world.truth import Worlds
+from sb3_uwsn.world.truth import Worlds, true_target
 
 LEVEL, VESSEL, START, SPEED, HEADING, EAST, NORTH, DEPTH, DIVE, TURN, CUE = range(11)
 """The draws of one pass."""
@@ -17,10 +17,14 @@ MARGIN = 0.1
 @inner
 def _replay(world: Worlds, sample: int, toward: int) -> None:
     """Put the target at a sample of its track, moving as it does between there and a neighbouring sample."""
-    truth, here, there = world.truth, world.samples[sample], world.samples[toward]
-    truth.sample, truth.east, truth.north, truth.depth = sample, here[0], here[1], here[2]
-    dt = world.model.step_time * (toward - sample)
-    truth.vx, truth.vy, truth.vz = (there[0] - here[0]) / dt, (there[1] - here[1]) / dt, (there[2] - here[2]) / dt
+    truth = world.truth
+    truth.sample = sample
+    truth.east, truth.north, truth.depth = world.samples[sample]
+    east, north, depth = world.samples[toward]
+    dt = world.nature.step_time * (toward - sample)
+    truth.vx = (east - truth.east) / dt
+    truth.vy = (north - truth.north) / dt
+    truth.vz = (depth - truth.depth) / dt
 
 
 @inner
@@ -31,7 +35,10 @@ def _pass_key(world: Worlds) -> noise.Key:
 @inner
 def launch(world: Worlds) -> None:
     """Start a pass. A replayed one draws a vessel and then a stretch of its track, so that vessels count equally."""
-    model, nature, truth, key = world.model, world.nature, world.truth, _pass_key(world)
+    nature = world.nature
+    truth = world.truth
+    key = _pass_key(world)
+    truth.pass_time = 0.0
     truth.source_level = noise.between(key, LEVEL, nature.quietest, nature.loudest)
     if len(world.starts) > 0:
         truth.vessel = int(noise.uniform(key, VESSEL) * (len(world.first_start) - 1))
@@ -39,37 +46,46 @@ def launch(world: Worlds) -> None:
         start = world.starts[first + int(noise.uniform(key, START) * (last - first))]
         _replay(world, start, start + 1)
         return
-    speed, heading = (
-        noise.between(key, SPEED, nature.slowest, nature.fastest),
-        2 * math.pi * noise.uniform(key, HEADING),
-    )
-    truth.vessel, truth.vx, truth.vy = -1, speed * math.sin(heading), speed * math.cos(heading)
-    half = model.n_steps * model.step_time / 2
+
+    truth.vessel = -1
+    speed = noise.between(key, SPEED, nature.slowest, nature.fastest)
+    heading = 2 * math.pi * noise.uniform(key, HEADING)
+    truth.vx, truth.vy = speed * math.sin(heading), speed * math.cos(heading)
+    truth.turn_rate = math.sqrt(nature.turn_variance) * noise.normal(key, TURN)
+
+    # Draw the middle of the pass, and go back from there.
+    half = nature.n_steps * nature.step_time / 2
     room_east = max(nature.width * (0.5 - MARGIN) - abs(truth.vx) * half, 0.0)
     room_north = max(nature.height * (0.5 - MARGIN) - abs(truth.vy) * half, 0.0)
-    truth.east = model.centre_east + noise.between(key, EAST, -room_east, room_east) - truth.vx * half
-    truth.north = model.centre_north + noise.between(key, NORTH, -room_north, room_north) - truth.vy * half
-    truth.turn_rate = math.sqrt(model.turn_variance) * noise.normal(key, TURN)
-    truth.depth, truth.vz = model.target_depth, 0.0
-    if model.dimensions == 3:
+    truth.east = nature.centre_east + noise.between(key, EAST, -room_east, room_east) - truth.vx * half
+    truth.north = nature.centre_north + noise.between(key, NORTH, -room_north, room_north) - truth.vy * half
+    truth.depth = nature.target_depth
+    truth.vz = 0.0
+    if nature.dimensions == 3:
         truth.depth *= 0.5 + noise.uniform(key, DEPTH)
-        truth.vz = math.sqrt(model.dive_variance) * noise.normal(key, DIVE)
+        truth.vz = math.sqrt(nature.dive_variance) * noise.normal(key, DIVE)
 
 
 @inner
 def noisy_cue(world: Worlds) -> tuple[tuple[float, float, float], tuple[float, float]]:
     """An outside report of the position and the horizontal velocity at the start of a pass."""
-    truth, key = world.truth, noise.split(_pass_key(world), CUE)
-    near, slow = math.sqrt(world.model.cue_position_variance), math.sqrt(world.model.cue_velocity_variance)
-    east, north = truth.east + near * noise.normal(key, 0), truth.north + near * noise.normal(key, 1)
-    velocity = truth.vx + slow * noise.normal(key, 2), truth.vy + slow * noise.normal(key, 3)
-    return (east, north, truth.depth + near * noise.normal(key, 4)), velocity
+    truth = world.truth
+    key = noise.split(_pass_key(world), CUE)
+    position_sd = math.sqrt(world.nature.cue_position_variance)
+    velocity_sd = math.sqrt(world.nature.cue_velocity_variance)
+    east = truth.east + position_sd * noise.normal(key, 0)
+    north = truth.north + position_sd * noise.normal(key, 1)
+    vx = truth.vx + velocity_sd * noise.normal(key, 2)
+    vy = truth.vy + velocity_sd * noise.normal(key, 3)
+    depth = truth.depth + position_sd * noise.normal(key, 4)
+    return (east, north, depth), (vx, vy)
 
 
 @inner
 def move(world: Worlds) -> None:
     """Advance the target and the clock by one step."""
-    model, truth, dt = world.model, world.truth, world.model.step_time
+    truth = world.truth
+    dt = world.nature.step_time
     truth.tick += 1
     truth.time += dt
     if len(world.starts) > 0:
@@ -85,13 +101,11 @@ def move(world: Worlds) -> None:
         noise.normal(key, 5),
         noise.normal(key, 6),
     )
-    before = motion.Target(truth.east, truth.north, truth.depth, truth.vx, truth.vy, truth.vz, truth.turn_rate)
-    after = motion.move(model, before, dt, draws)
-    truth.east = after.east
-    truth.north = after.north
-    truth.vx = after.vx
-    truth.vy = after.vy
-    truth.turn_rate = after.turn_rate
-    if model.dimensions == 3:
-        truth.depth = after.depth
-        truth.vz = after.vz
+    moved = motion(world.nature).move(true_target(truth), truth.pass_time, dt, draws)
+    truth.pass_time += dt
+    truth.east, truth.north = moved.east, moved.north
+    truth.vx, truth.vy = moved.vx, moved.vy
+    truth.turn_rate = moved.turn_rate
+    if world.nature.dimensions == 3:
+        truth.depth = moved.depth
+        truth.vz = moved.vz

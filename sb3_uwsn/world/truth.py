@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_uwsn.jit import Record, borrow, inlined, record
-from sb3_uwsn.network.model import as_record
+from sb3_uwsn.jit import Record, as_record, borrow, inlined, inner, record
+from sb3_uwsn.physics.motion import Target
+from sb3_uwsn.scenario.physics import physics_fields
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import Site
 
@@ -19,6 +20,7 @@ TRUTH = record(
     key=np.uint64,  # of this episode
     tick=np.int64,  # steps in this episode
     time=float,  # s
+    pass_time=float,  # s since the pass began
     east=float,  # the target, m
     north=float,
     depth=float,
@@ -44,8 +46,7 @@ TRUE_NODE = record(
 class Worlds(NamedTuple):
     """A batch of worlds. :func:`one` drops the batch axis of the fields that have one."""
 
-    model: Record  # (1,) the physics, which the network assumes too
-    nature: Record  # (1,) what the network is not told
+    nature: Record  # (1,) the world's own parts and constants
     fixed_positions: np.ndarray  # (n_nodes, 3), or empty where each episode draws a layout
     samples: np.ndarray  # the three arrays of the site's passes
     starts: np.ndarray
@@ -62,20 +63,26 @@ def _pattern(scenario: Scenario, site: Site) -> np.ndarray:
         return np.array(site.positions, float)
     if scenario.layout == "random":
         return np.zeros((0, 3))
-    n, (width, height) = site.n_nodes, site.size
+    n = site.n_nodes
+    width, height = site.size
     columns = n if scenario.layout == "line" else min(n, math.ceil(math.sqrt(n * width / height)))
     row, column = np.divmod(np.arange(n), columns)
     shares = np.column_stack([(column + 0.5) / columns, (row + 0.5) / (row[-1] + 1)])
     return np.column_stack([site.centre + (shares - 0.5) * site.size, np.full(n, np.nan)])
 
 
-def allocate(scenario: Scenario, site: Site, model: np.ndarray, n_worlds: int) -> Worlds:
+def allocate(scenario: Scenario, site: Site, n_worlds: int) -> Worlds:
     """Worlds that have yet to be seeded and started."""
-    faults, (width, height) = scenario.faults, site.size.tolist()
+    faults = scenario.faults
+    width, height = site.size.tolist()
+    centre_east, centre_north = site.centre.tolist()
     reach = scenario.sensor.range + DRIFT_MARGIN * faults.drift_radius
     cell = max(reach / 2, math.sqrt(width * height / site.n_nodes), max(width, height) / site.n_nodes)
     columns, rows = math.ceil(width / cell), math.ceil(height / cell)
     nature = as_record(
+        **physics_fields(scenario),
+        centre_east=centre_east,
+        centre_north=centre_north,
         width=width,
         height=height,
         reach=reach,
@@ -97,7 +104,6 @@ def allocate(scenario: Scenario, site: Site, model: np.ndarray, n_worlds: int) -
         failure_rate=faults.failure_rate,
     )
     return Worlds(
-        model,
         nature,
         _pattern(scenario, site),
         *site.passes,
@@ -108,11 +114,16 @@ def allocate(scenario: Scenario, site: Site, model: np.ndarray, n_worlds: int) -
     )
 
 
+@inner
+def true_target(truth: Record) -> Target:
+    """The target of one world."""
+    return Target(truth.east, truth.north, truth.depth, truth.vx, truth.vy, truth.vz, truth.turn_rate)
+
+
 @inlined
 def one(worlds: Worlds, b: int) -> Worlds:
     """World ``b`` of a batch."""
     return Worlds(
-        worlds.model[0],
         worlds.nature[0],
         borrow(worlds.fixed_positions),
         borrow(worlds.samples),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sb3_uwsn.network.starter import BROAD
+from sb3_uwsn.tracking.fix import BROAD
 
 from .harness import dp, errors, fly, nearest, nees, places, rmse, started
 

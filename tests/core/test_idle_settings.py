@@ -36,7 +36,7 @@ IDLE = {
 
 @pytest.fixture(autouse=True)
 def fresh_warnings():
-    idle._warn_once.cache_clear()
+    idle.SAID.clear()
 
 
 @pytest.mark.parametrize("key", IDLE)
@@ -74,7 +74,7 @@ def test_our_own_settings_and_files_open_quietly(env_id, tmp_path, caplog):
     for example in EXAMPLES.glob("*.yaml"):
         resolve(scenario=example.stem, layout=NODES)
     scenario.replace(filter={"gate": 7}).to_yaml(tmp_path / "saved.yaml")
-    resolve(env_id, tmp_path / "saved.yaml")
+    resolve(scenario=resolve(env_id, tmp_path / "saved.yaml"))
     assert not caplog.messages
 
 

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy import linalg, stats
 
 from sb3_uwsn.physics.acoustics import ambient_noise, thorp_absorption, transmission_loss
-from sb3_uwsn.physics.motion import turn, wrap
+from sb3_uwsn.physics.geometry import wrap
+from sb3_uwsn.physics.motion import Target, steer
 from sb3_uwsn.world import noise
 
 from .harness import SHARP, azimuth_errors, fly, offsets, places, positions, started, thorp
@@ -29,7 +30,8 @@ def test_transmission_loss_is_spreading_plus_absorption():
 @given(st.floats(-1, 1), st.floats(0.01, 10))
 def test_a_turn_is_the_exponential_of_its_dynamics(rate, dt):
     dynamics = np.array([[0, 0, 1, 0], [0, 0, 0, 1], [0, 0, 0, -rate], [0, 0, rate, 0]])
-    assert turn(rate, dt) == pytest.approx(linalg.expm(dynamics * dt)[:, 2], abs=1e-8)
+    moved = steer(Target(0, 0, 0, 1, 0, 0, 0), rate, dt)
+    assert (moved.east, moved.north, moved.vx, moved.vy) == pytest.approx(linalg.expm(dynamics * dt)[:, 2], abs=1e-8)
 
 
 @given(st.floats(-50, 50))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from sb3_uwsn.jit import kernel
-from sb3_uwsn.network.memory import HEARD
 from sb3_uwsn.schedulers.adapters import as_scheduler
+from sb3_uwsn.tracking.state import HEARD
 from sb3_uwsn.world import hearing, target, truth
 
 

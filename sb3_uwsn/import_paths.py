@@ -1,7 +1,7 @@
 """Finding the object that ``module:name`` or ``file.py:name`` names, in the user's own code alone.
 
 Such text comes from command lines and from YAML files, which people pass around as data. So it may name the user's
-code and this package's schedulers, and nothing of Python's or of any other library.
+code and this package's schedulers and models, and nothing of Python's or of any other library.
 
 An installed package is the user's if it was installed from a folder, a file or a repository rather than from an index,
 or if it depends on this package.
@@ -20,11 +20,11 @@ from types import ModuleType
 from typing import Any
 
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.schedulers.base import Scheduler
 
 IMPORT_PATH = re.compile(r"(?P<module>.+\.py|[A-Za-z_]\w*(\.\w+)*):(?P<attribute>[A-Za-z_][\w.]*)")
 
-_SCHEDULERS_FOLDER = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parent
+_OFFERED = (_PACKAGE / "schedulers", _PACKAGE / "models")
 _REQUIRES_US = re.compile(r"sb3[-_.]uwsn\b", re.IGNORECASE)
 
 
@@ -53,8 +53,9 @@ def import_object(path: str) -> Any:
 
 def _refusal(path: str) -> InputError:
     return InputError(
-        f"{path} is no scheduler, and is not your own code, so it is refused. An import path may name what your own "
-        "files define, or a package that was installed from its source or that lists sb3-uwsn among its dependencies"
+        f"{path} is no scheduler, and is not your own code, so it is refused. An import path may name what "
+        "your own files define, or a package that was installed from its source or that lists sb3-uwsn among its "
+        "dependencies"
     )
 
 
@@ -62,7 +63,7 @@ def _run_file(source: str, path: str) -> ModuleType:
     file = Path(source).expanduser().resolve()
     if not file.is_file():
         raise InputError(f"cannot import {source}: there is no such file")
-    if not _is_users(file):
+    if not is_users_file(file):
         raise _refusal(path)
     _also_search(file.parent)
     spec: Any = importlib.util.spec_from_file_location("_user_" + re.sub(r"\W", "_", str(file)), file)
@@ -94,8 +95,7 @@ def _also_search(folder: Path) -> None:
 
 def _may_import(file: Path) -> bool:
     file = file.resolve()
-    leads_to_schedulers = file == _SCHEDULERS_FOLDER.with_name("__init__.py") or file.parent == _SCHEDULERS_FOLDER
-    return leads_to_schedulers or _is_users(file)
+    return file == _PACKAGE / "__init__.py" or file.parent in _OFFERED or is_users_file(file)
 
 
 def _may_look_in(module: ModuleType) -> bool:
@@ -109,22 +109,29 @@ def _may_call(thing: Any) -> bool:
     if isinstance(thing, partial):
         return _may_call(thing.func)
     if isinstance(thing, type):
-        return issubclass(thing, Scheduler) or _is_defined_by_user(thing)
-    if inspect.ismethod(thing) and thing.__name__ == "select" and isinstance(thing.__self__, Scheduler):
+        return _is_ours(thing) or _is_defined_by_user(thing)
+    if inspect.ismethod(thing) and thing.__name__ == "select" and _is_ours(type(thing.__self__)):
         return True
     return not inspect.ismodule(thing) and (hasattr(thing, "predict") or _is_defined_by_user(thing))
+
+
+def _is_ours(kind: type) -> bool:
+    """Whether a class is one of our schedulers or models, or derives from one."""
+    homes = tuple(f"{_PACKAGE.name}.{folder.name}." for folder in _OFFERED)
+    is_offered = hasattr(kind, "choose") or hasattr(kind, "_fields")
+    return is_offered and any(base.__module__.startswith(homes) for base in kind.__mro__)
 
 
 def _is_defined_by_user(thing: Any) -> bool:
     module = sys.modules.get(getattr(thing, "__module__", None) or "builtins")
     if file := getattr(module, "__file__", None):
-        return _is_users(Path(file).resolve())
+        return is_users_file(Path(file).resolve())
     return module is not None and module.__name__ == "__main__"
 
 
-def _is_users(file: Path) -> bool:
+def is_users_file(file: Path) -> bool:
     """Whether a file belongs neither to Python, nor to a library, nor to this package."""
-    if file.is_relative_to(_SCHEDULERS_FOLDER.parent):
+    if file.is_relative_to(_PACKAGE):
         return False
     for folder in file.parents:
         if folder.name in ("site-packages", "dist-packages"):

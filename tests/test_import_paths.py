@@ -7,8 +7,8 @@ import pytest
 
 from sb3_uwsn import Scenario
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.import_paths import import_object
 from sb3_uwsn.schedulers.adapters import as_scheduler
-from sb3_uwsn.schedulers.import_paths import import_object
 
 RULES = """
 import functools, os, subprocess
