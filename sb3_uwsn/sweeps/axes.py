@@ -55,8 +55,11 @@ def scenario_axes(settings: dict[str, Any], group: type[Settings] = Scenario) ->
         if known is None and group is not Scenario:  # it is of another kind of this group, or will be refused by name
             continue
         kinds = list(_alternatives(known.annotation)) if known else []
-        if isinstance(value, list | tuple) and not any(_is_value_of(kind, value) for kind in kinds):
+        is_list = isinstance(value, list | tuple) and not hasattr(value, "_fields")  # a user's model is a named tuple
+        if is_list and not any(_is_value_of(kind, value) for kind in kinds):
             axes[key,] = list(value)
+        if key == "assumed" and isinstance(value, dict):
+            axes |= within(key, scenario_axes(value))
         for kind in kinds:
             if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Settings):
                 axes |= within(key, scenario_axes(value, kind))

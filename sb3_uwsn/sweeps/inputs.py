@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.import_paths import IMPORT_PATH, import_object
+from sb3_uwsn.models.freezing import FROZEN, pickled_class
+from sb3_uwsn.scenario.parts import CLASS, CODE
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.schedulers import SCHEDULERS
-from sb3_uwsn.schedulers.import_paths import IMPORT_PATH, import_object
 from sb3_uwsn.sweeps.fingerprint import digest
 from sb3_uwsn.sweeps.user_code import Sources, fresh_imports, read
 
@@ -24,6 +26,16 @@ _BESIDE_A_MODEL = ("config.yml", "scenario.yaml", "vecnormalize.pkl")  # in a ru
 def group_of(name: str) -> str:
     """The folder that holds an input file, together with the files that it needs."""
     return re.split(f"[/{MODULE_MARK}]", name)[0]
+
+
+def class_file(code_digest: str) -> str:
+    """The name of the pickle of a class from the sweep's own program. No group of the user's files has that digest."""
+    return f"input-{digest({'': code_digest.encode()})}/class.pickle"
+
+
+def parts_in(settings: dict[str, Any]) -> list[dict[str, Any]]:
+    """The settings of each of the user's models, among all those of a scenario."""
+    return list(filter(None, [*settings["models"].values(), *settings["assumed"].get("models", {}).values()]))
 
 
 class Inputs:
@@ -44,16 +56,26 @@ class Inputs:
         self._code: dict[tuple[str, bool], tuple[str, Any]] = {}
 
     def scenario(self, scenario: Scenario) -> dict[str, Any]:
-        """All of a scenario's settings. This is the place for each setting that names a file or the user's code.
-
-        The import path of a class would go through :meth:`code`, as a layout goes through :meth:`_add`.
-        """
+        """All of a scenario's settings. This is the place for each setting that names a file or the user's code."""
         settings = scenario.model_dump(mode="json")
-        for source in (settings["layout"], settings["tracks"]):
-            if isinstance(source, dict):
+        parts = parts_in(settings)
+        for source in (settings["layout"], settings["tracks"], *parts):
+            if isinstance(source, dict) and isinstance(source.get("path"), str):
                 path = self.locate(source["path"])
                 source["path"] = self._add(path, path.parent, [path])
+        for part in parts:
+            if part.get(CODE) in FROZEN:
+                part[CLASS] = self._class_in_memory(part[CODE], part[CLASS])
+            elif IMPORT_PATH.fullmatch(part[CLASS]):
+                part[CLASS], _ = self.code(part[CLASS])
         return settings
+
+    def _class_in_memory(self, code_digest: str, name: str) -> str:
+        """Take in a model's class that the program gave as an object. A notebook's has no file to send."""
+        file = class_file(code_digest)
+        self.contents[file] = pickled_class(code_digest)
+        self._paths[group_of(file)] = {file: name}
+        return file
 
     def scheduler(self, text: str) -> str:
         """A scheduler with its options. A name stays as it is."""

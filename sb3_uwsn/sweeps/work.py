@@ -12,10 +12,12 @@ from typing import Any
 
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation.comparison import compare, held_out
+from sb3_uwsn.models.freezing import adopt_class
+from sb3_uwsn.scenario.parts import CODE
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.sweeps.cells import Cell, Failure, Finished, Outcome, with_paths
 from sb3_uwsn.sweeps.fingerprint import LIBRARIES, our_code
-from sb3_uwsn.sweeps.inputs import MODULE_MARK, group_of
+from sb3_uwsn.sweeps.inputs import MODULE_MARK, class_file, group_of, parts_in
 from sb3_uwsn.sweeps.user_code import fresh_imports
 
 
@@ -51,6 +53,11 @@ def _run(cell: Cell, folder: Path, scratch: Path) -> Finished:
     as_given = with_paths(cell.settings, cell.inputs)  # the user's paths are the ones to keep in the stored files
     search_first = [(folder / name).parent for name in cell.inputs if name.endswith(".py")]
     search_first += [folder / group_of(name) for name in cell.inputs if name.endswith(".py") or name in modules]
+
+    for each in (settings, settings.get("training")):
+        for part in parts_in(each["scenario"]) if each else ():
+            if (file := class_file(str(part.get(CODE)))) in cell.inputs:
+                adopt_class(part[CODE], (folder / file).read_bytes())
 
     model = training = None
     with fresh_imports(search_first, cell.modules):
