@@ -17,6 +17,7 @@ nav:
       - Your own array and tracks: tutorials/your-array.md
       - Lifetime and faults: tutorials/lifetime-and-faults.md
       - Writing a scheduler: tutorials/writing-a-scheduler.md
+      - Your own models: tutorials/your-own-models.md
       - Training with YAML: tutorials/training-with-yaml.md
       - Reproducing the paper: tutorials/reproducing-the-paper.md
       - Live use: tutorials/live-use.md
@@ -30,6 +31,7 @@ nav:
       - Settings: settings.md
       - Environments: environments.md
       - Schedulers: schedulers.md
+      - Extending: extending.md
       - D3QNPER: d3qn_per.md
       - Comparing: compare.md
       - Commands: commands.md
