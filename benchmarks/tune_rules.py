@@ -9,6 +9,7 @@ import argparse
 import math
 
 import numpy as np
+import pandas as pd
 from scipy.stats import qmc
 
 from sb3_uwsn import compare
@@ -36,8 +37,7 @@ def tune(rule, scenarios, bounds, loss, n_episodes):
     for round_index in range(N_ROUNDS):
         losses = 0
         for scenario in scenarios:
-            results = compare(names, scenario, n_episodes * 2**round_index, SEED + round_index, baseline=None)
-            own = loss(results.summary, scenario)
+            own = loss(names, scenario, n_episodes * 2**round_index, SEED + round_index)
             losses += own / own.abs().mean()
         losses = losses.sort_values()
         names = list(losses.index[: math.ceil(len(names) / 2)])
@@ -45,16 +45,25 @@ def tune(rule, scenarios, bounds, loss, n_episodes):
     return named[names[0]]
 
 
-def cost(summary, scenario):
+def cost(names, scenario, n_episodes, seed):
     """The true error plus priced energy. The reward's own spread cannot show that the filter has been misled."""
+    summary = compare(names, scenario, n_episodes, seed, baseline=None, equal_terms=False).summary
     scale = measure_scale(scenario)
     step_energy = summary["energy"] / scenario.n_steps
     return summary["rmse"] / scale.spread + scale.price * scenario.reward.energy_weight * step_energy / scale.energy
 
 
-def lost_return(summary, scenario):
-    """The lifetime reward pays for each step of life, less its spread and priced energy."""
-    return -summary["return"]
+def lost_life(names, scenario, n_episodes, seed):
+    """The shipped policy's life over each rule's, at equal RMSE.
+
+    The return would be a poor guide. It favours steep exponents, which give up so much accuracy that the rule is
+    hardly better than DP at the same error, and would be a weak rival.
+    """
+    ratios = {}
+    for name in names:
+        row = compare(["pretrained"], scenario, n_episodes, seed, baseline=name).equal_terms.loc["pretrained"]
+        ratios[name] = 1 + row["percent"] / 100 if row["metric"] == "life" else math.nan
+    return pd.Series(ratios)
 
 
 def main():
@@ -70,7 +79,7 @@ def main():
     plain = [faulty.replace(tracker="plain"), faulty.replace(tracker="plain", faults={"outlier_rate": 0})]
     calibrating = tune("health", [faulty], {"distrust": (0.01, 1), "bonus": (0.02, 2)}, cost, episodes(100))
     uncalibrated = tune("health", plain, {"distrust": (0.2, 8)}, cost, episodes(50))
-    battery = tune("battery", [resolve("UWSNLifetime-v0")], {"exponent": (2, 20)}, lost_return, episodes(30))
+    battery = tune("battery", [resolve("UWSNLifetime-v0")], {"exponent": (2, 20)}, lost_life, episodes(30))
 
     print(f"BATTERY_EXPONENT = {battery['exponent']}")
     print(f'DISTRUST = {{"plain": {uncalibrated["distrust"]}, "calibrating": {calibrating["distrust"]}}}')

@@ -17,7 +17,7 @@ MAX_DP_SUBSETS = 10_000_000
 MAX_BIAS_SHARE = 1 - 1e-6
 """A bearing with no noise would teach without end."""
 
-BATTERY_EXPONENT = 17.0
+BATTERY_EXPONENT = 4.4
 DISTRUST = {"plain": 4.3, "calibrating": 0.071}
 BONUS_SHARE = 0.49
 """The rules' defaults, as ``benchmarks/tune_rules.py`` prints them."""
