@@ -10,7 +10,6 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from matplotlib.figure import Figure
 
 from sb3_uwsn import D3QNPER, Scenario, Scheduler, compare, make_scheduler
 from sb3_uwsn.cli.pretrain import train_batched
@@ -23,7 +22,6 @@ STEPS = 50_000
 TRACK = "UWSNTrack-v0"
 LIFETIME = "UWSNLifetime-v0"
 FAULTY = "UWSNFaulty-v0"
-IMAGES = Path(__file__).parent.parent / "docs" / "images"
 
 
 def interval(row, column, form, unit=""):
@@ -117,9 +115,9 @@ def modems(_):
         cheapest = compare([CHEAPEST], scenario, 2000, SEED, equal_terms=False).table.loc[CHEAPEST]
         equal = [on_equal_terms(results, "d3qn") for results in (dp, greedy)]
         energies = [as_set(dp, "d3qn", "energy", 2), f"{dp.summary.energy['dp']:.3g}"]
-        rows.append([modem, *equal, *energies, f"{-cheapest.energy_percent:.2f}%"])
+        rows.append([modem, *equal, *energies, f"{cheapest.energy_percent:+.2f}%"])
     header = ["Modem", "RMSE at equal energy, against `dp`", "against `greedy`", "Energy as set, against `dp`"]
-    table([*header, "DP's energy, J", "Avoidable"], rows)
+    table([*header, "DP's energy, J", "Cheapest nodes, against `dp`"], rows)
 
 
 def level_reports(_):
@@ -143,7 +141,7 @@ def level_reports(_):
 
     by_pass = np.reshape(spent, (len(counted.seeds), default.n_steps, -1)).sum(1)
     energy = counted.summary.energy["dp"]
-    print(f"DP's counted energy is {energy:.1f} J a pass; {np.count_nonzero(spent, 1).mean():.1f} nodes would report")
+    print(f"DP's counted energy is {energy:.1f} J a pass")
     for who, n_places in (("all who hear", default.n_nodes), ("the candidates alone", default.n_candidates)):
         mean, low, high = mean_interval(by_pass[:, :n_places].sum(1))
         print(f"{who}: {mean:.1f} J a pass ({low:.1f} to {high:.1f}), {mean / energy:.1f} times that")
@@ -180,26 +178,24 @@ def transfer(data):
 def lives(dp, rule):
     """The table of the two comparisons of ``against_both``, where the batteries end an episode."""
     header = ["Scheduler", "Life at equal RMSE, against `dp`", f"against `{rule.baseline}`"]
-    rows = [
-        [name, on_equal_terms(dp, name, 1), on_equal_terms(rule, name, 1), f"{row.life:.1f}", f"{row.rmse:.4g}"]
-        for name, row in dp.summary.iterrows()
-    ]
-    table([*header, "Life, passes", "RMSE, m"], rows)
-    print()
+    rows = []
     for name, row in dp.lifetime().iterrows():
-        print(f"{name}, as set: {interval(row, 'life_ratio', '.2f')} times DP's life, RMSE {as_set(dp, name, 'rmse')};")
-        print(f"  return against {rule.baseline}: {as_set(rule, name, 'return')}")
+        equal = [on_equal_terms(results, name, 1) for results in (dp, rule)]
+        ratio = "" if name == "dp" else interval(row, "life_ratio", ".2f")
+        rows.append([name, *equal, ratio, as_set(dp, name, "rmse")])
+    table([*header, "Life as set, times DP's", "RMSE as set"], rows)
+    print(f"\nDP lives for {dp.summary.life['dp']:.1f} passes")
 
 
 def lifetime(_):
     """Life to the first death, with three nodes a step."""
     steeper = train(LIFETIME, reward={"battery_exponent": 10})  # the best of 5.5, 10 and 17 on the tuning episodes
-    alike = f"battery:exponent={resolve(LIFETIME).reward.battery_exponent}"
-    schedulers = {"pretrained": "pretrained", "d3qn, exponent 10": steeper, alike: alike}
-    dp, battery = against_both(schedulers, "battery", LIFETIME, 100)
+    steepest = "battery:exponent=17"  # the exponent of the highest return on those episodes
+    schedulers = {"pretrained": "pretrained", "d3qn, exponent 10": steeper, steepest: steepest}
+    dp, battery = against_both(schedulers, "battery", LIFETIME, 200)
     lives(dp, battery)
-    results = compare(["pretrained"], LIFETIME, 100, SEED, baseline=alike)
-    print(f"pretrained against {alike}, life at equal RMSE:", on_equal_terms(results, "pretrained", 1))
+    for name in ("pretrained", "d3qn, exponent 10"):
+        print(f"{name}, return against {steepest}:", change(dp.difference(name, steepest).loc["return"], digits=1))
     print(f"idling is {idle_share(dp):.1%} of DP's energy")
 
 
@@ -213,7 +209,7 @@ def free_number(_):
     """Life with 0 to 5 nodes a step. DP still wakes three, so the others are retuned to its RMSE."""
     scenario = resolve(LIFETIME, cluster_size=(0, 5))
     schedulers = {"d3qn": train(LIFETIME, scenario=scenario), "dp": DPWithThree(scenario)}
-    lives(*against_both(schedulers, "battery", scenario, 60))
+    lives(*against_both(schedulers, "battery", scenario, 100))
 
 
 def idle_share(results):
@@ -223,22 +219,15 @@ def idle_share(results):
 
 
 def idling(_):
-    """Plot how the gain in life shrinks as idling takes more."""
-    powers = [1e-4, 1e-3, 4e-3, 0.0125]
-    runs = [compare(["pretrained", "battery"], LIFETIME, 60, SEED, battery={"idle_power": power}) for power in powers]
-    shares = [100 * idle_share(results) for results in runs]
-    figure = Figure(figsize=(6, 3.4), layout="constrained")
-    axes = figure.subplots()
-    for name, style in (("pretrained", "o-"), ("battery", "s--")):
-        rows = [results.equal_terms.loc[name] for results in runs]
-        assert all(row["metric"] == "life" for row in rows)
-        gain, low, high = np.array([row[["percent", "percent_low", "percent_high"]] for row in rows], float).T
-        axes.errorbar(shares, gain, [gain - low, high - gain], fmt=style, capsize=3, label=name)
-        print(f"{name}, from {powers[0]} to {powers[-1]} W:", *(change(row, digits=1) for row in rows), sep="\n  ")
-    axes.axhline(0, color="grey", linewidth=0.8)
-    axes.set(xlabel="Idling, % of DP's energy", ylabel="Life over DP's at equal RMSE, %")
-    axes.legend(frameon=False)
-    figure.savefig(IMAGES / "idling.png", dpi=130)
+    """The shipped policy's gain in life where idling takes more. The last power is a modem that always listens."""
+    rows = []
+    for power in (1e-3, 4e-3, 0.0125):
+        results = compare(["pretrained"], LIFETIME, 200, SEED, battery={"idle_power": power})
+        ratio = interval(results.lifetime().loc["pretrained"], "life_ratio", ".2f")
+        rows.append(
+            [f"{1000 * power:g}", f"{idle_share(results):.0%}", on_equal_terms(results, "pretrained", 1), ratio]
+        )
+    table(["Idle power, mW", "Share of DP's energy", "Life at equal RMSE", "Life as set, times DP's"], rows)
 
 
 def faults(_):
@@ -250,7 +239,53 @@ def faults(_):
         print(f"{name}, plain tracker: {interval(row, 'rmse', '.1f', ' m')}, {row.energy:.2f} J, NEES {row.nees:.0f}")
 
 
-SECTIONS = (headline, field, ten_updates, modems, level_reports, real, transfer, lifetime, free_number, idling, faults)
+MISMATCHES = {
+    ("target", "process_noise"): (0.016, 4),
+    ("sea", "spreading"): (1.2, 1.8),
+    ("sensor", "bearing_floor_deg"): (0.7, 6),
+}
+"""The world's values, on either side of the default that the network goes on assuming."""
+
+
+def at_equal_energy(results, name, along):
+    """As ``on_equal_terms``, but along a sweep, which gives a figure for an inconsistent filter too."""
+    return change(results.matched(name, along)) if results.reaches(name, along) else "no match"
+
+
+def mismatch(_):
+    """A world that differs from what the network assumes, with a model trained in that world."""
+    default = resolve(TRACK).model_dump()
+    pairs = (("d3qn", "dp"), ("d3qn", "greedy"), ("greedy", "dp"))
+    rows = []
+    for (group, setting), values in MISMATCHES.items():
+        believed = default[group][setting]
+        for value in values:
+            scenario = resolve(TRACK, assumed={group: {setting: believed}}, **{group: {setting: value}})
+            schedulers = {"d3qn": train(TRACK, scenario=scenario), "greedy": "greedy", "dp": "dp"}
+            results = compare(schedulers, scenario, 1000, SEED, sweep=["dp", "greedy"])
+            summary = results.summary
+            equal = [at_equal_energy(results, name, along) for name, along in pairs]
+            nees = ", ".join(f"{each:.2f}" for each in summary["nees"])
+            rows.append([f"`{group}.{setting}`", believed, value, *equal, f"{summary.rmse['dp']:.2f}", nees])
+            print(f"{setting} {value}: most tracks lost {summary['lost'].max():.2%}", flush=True)
+    header = ["Setting", "Assumed", "True", *(f"`{name}` against `{along}`" for name, along in pairs)]
+    table([*header, "DP's RMSE, m", "NEES of `d3qn`, `greedy`, `dp`"], rows)
+
+
+SECTIONS = (
+    headline,
+    field,
+    ten_updates,
+    modems,
+    level_reports,
+    real,
+    transfer,
+    lifetime,
+    free_number,
+    idling,
+    faults,
+    mismatch,
+)
 
 if __name__ == "__main__":
     by_name = {section.__name__: section for section in SECTIONS}
