@@ -64,6 +64,7 @@ class EnvCore:
         self._step = rewarded_step(self.simulator, parts.reward_fn)
         self._table = self.action_space.table
         self.last_step: Step | None = None
+        self.latest_features: np.ndarray | None = None
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
         """Start new episodes, in all copies or where ``which`` is true, and return the observations of all."""
@@ -83,6 +84,7 @@ class EnvCore:
         return self._observe(step.features), step
 
     def _observe(self, features: np.ndarray) -> np.ndarray:
+        self.latest_features = features
         return self.observer.observe(self.simulator.networks, features)
 
     def action_masks(self) -> np.ndarray:

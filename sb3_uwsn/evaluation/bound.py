@@ -23,7 +23,7 @@ from sb3_uwsn.physics.symmetric import Vector
 from sb3_uwsn.scenario.physics import physics_fields
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.tracking.angles import across
-from sb3_uwsn.tracking.linearisation import LinearMotion, linearise_at, propagate
+from sb3_uwsn.tracking.linearisation import in_rows, linearise_at, propagate
 from sb3_uwsn.tracking.state import put_target
 
 
@@ -141,9 +141,8 @@ def _update(covariance: np.ndarray, gradient: Vector, variance: float) -> None:
 def _predict(physics: Record, covariance: np.ndarray, target: Target) -> None:
     """``P <- F P F' + Q`` at the true state. The turn rate is known, so its row and column are left out."""
     n = physics.n_motion
-    work = scratch(2 * n + 2, n)
-    linear = LinearMotion(centre=work[2 * n], slopes=work[:n], added=work[n : 2 * n])
-    state = work[2 * n + 1]
+    linear = in_rows(scratch(2 * n + 1, n))
+    state = scratch(1, n)[0]
     put_target(physics, target, state)
     linearise_at(physics, state, 0.0, physics.step_time, linear)
     propagate(covariance, len(covariance), len(covariance), linear)

@@ -158,14 +158,16 @@ class OnlineTracker:
 
         listed = self._listed()
         places = {node: place for place, (node, woken) in enumerate(listed[["node", "woken"]].tolist()) if woken}
+        reported = has_reported(listed).tolist()
         for node, azimuth in azimuths.items():
             if node not in places:
                 ignored["not woken"] += 1
-            elif self._accepts(node, has_reported(listed[places[node]]), time is not None, ignored):
+            elif self._accepts(node, reported[places[node]], time is not None, ignored):
                 candidate = listed[places[node]]
                 candidate["azimuth"] = azimuth
-                candidate["elevation"] = upward.get(node, math.nan)
-                candidate["reading"] = further.get(node, math.nan)
+                if upward or further or reported[places[node]]:
+                    candidate["elevation"] = upward.get(node, math.nan)
+                    candidate["reading"] = further.get(node, math.nan)
                 self._fused = None
         self._note(ignored)
         return self.state

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -24,6 +24,8 @@ from sb3_uwsn.scenario.settings import Scenario
 
 EnvLike = Any
 """An environment of this package (single or vector, wrapped or not), an id, a Scenario or a scenario's YAML path."""
+
+Method = TypeVar("Method", bound=Callable[..., np.ndarray])
 
 
 def find_cores(env: EnvLike) -> list[EnvCore]:
@@ -65,6 +67,13 @@ def _has_observation_fn(env: EnvLike) -> bool:
     inner = getattr(env, "unwrapped", None)
     space = getattr(inner, "single_action_space", getattr(inner, "action_space", None))
     return "observation_fn" in (getattr(space, "metadata", None) or {})
+
+
+def search(choose: Method) -> Method:
+    """Mark a ``choose`` that returns what a search of ``planning`` gives. That is valid and in order as it is, so it is
+    spared the check, which would add a third to a single decision. An override of it is checked as usual."""
+    choose.is_search = True  # type: ignore[attr-defined]
+    return choose
 
 
 class Scheduler:
@@ -193,7 +202,7 @@ class Scheduler:
         return self.observer.action_space.encode_rows(places)
 
     def _present_actions(self) -> np.ndarray:
-        choices = [self.decide(core.simulator.networks) for core in self._cores]
+        choices = [self.decide(core.simulator.networks, core.latest_features) for core in self._cores]
         return self.observer.action_space.encode_rows(np.concatenate(choices) if len(choices) > 1 else choices[0])
 
     def _are_latest(self, observations: np.ndarray) -> bool:
@@ -209,6 +218,8 @@ class Scheduler:
             returned = places_of_nodes(self.select, problem, self.sizes, type(self).__name__)
         else:
             returned = self.choose(problem)
+            if getattr(self.choose, "is_search", False):
+                return returned
         return checked_choices(returned, problem, self.sizes, self)
 
     def _checked_batch(self, observations: np.ndarray) -> np.ndarray:

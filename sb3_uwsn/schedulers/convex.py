@@ -10,6 +10,7 @@ from sb3_uwsn.physics.symmetric import ZERO, Symmetric
 from sb3_uwsn.planning.choices import lowest_places
 from sb3_uwsn.planning.objective import Objective, improve_by_swaps, packed_row
 from sb3_uwsn.planning.problem import Problem
+from sb3_uwsn.schedulers.base import search
 from sb3_uwsn.schedulers.one_step import Greedy
 
 TOLERANCE = 1e-5
@@ -85,6 +86,7 @@ class Convex(Greedy):
     :param price: As for :class:`~sb3_uwsn.schedulers.one_step.Greedy`.
     """
 
+    @search
     def choose(self, problem: Problem) -> np.ndarray:
         least, most = self.sizes
         objective = self.objective(problem)

@@ -22,7 +22,7 @@ from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.groups import Reward
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.schedulers.base import EnvLike, scenario_of
+from sb3_uwsn.schedulers.base import EnvLike, scenario_of, search
 from sb3_uwsn.schedulers.one_step import BatteryRule, Greedy, HealthRule, checked, minimise
 from sb3_uwsn.schedulers.wrappers import ModelScheduler
 from sb3_uwsn.subsets import COST, ItemLayout
@@ -89,6 +89,7 @@ class Learned(ModelScheduler):
         least, most = self.sizes
         self._recentres = least < most and len(self.network.incidence.sum(0).unique()) == 1
 
+    @search
     def choose(self, problem: Problem) -> np.ndarray:
         if self.observation_fn is None:
             return self._search(problem, np.array(problem))
@@ -168,8 +169,10 @@ class Pretrained(Learned):
         self._lowest, self._highest = np.array(bounds, np.float32).T.copy()
         self._n_steps = self._n_unfamiliar = 0
 
+    @search
     def choose(self, problem: Problem) -> np.ndarray:
-        features = np.minimum(np.maximum(np.asarray(problem), self._lowest), self._highest)
+        features = np.maximum(np.asarray(problem), self._lowest)
+        np.minimum(features, self._highest, out=features)
         context = features[:, -self.observer.layout.context_size :]
         unfamiliar = (context[:, LOG_SPREAD] < LEAST_LOG_SPREAD) | (context[:, CARRY] > MOST_CARRY)
         chosen = self._search(problem, features)

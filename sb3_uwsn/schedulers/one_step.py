@@ -9,7 +9,7 @@ from sb3_uwsn.jit import kernel
 from sb3_uwsn.planning.objective import Objective, best_subsets, good_subsets
 from sb3_uwsn.planning.paper import PAPER_WEIGHT
 from sb3_uwsn.planning.problem import Problem
-from sb3_uwsn.schedulers.base import EnvLike, Scheduler
+from sb3_uwsn.schedulers.base import EnvLike, Scheduler, search
 from sb3_uwsn.subsets import MAX_ACTIONS
 
 MAX_DP_SUBSETS = 10_000_000
@@ -60,6 +60,7 @@ class DP(Scheduler):
                 "use ga, greedy or convex"
             )
 
+    @search
     def choose(self, problem: Problem) -> np.ndarray:
         return best_subsets(self.observer.paper_objective(problem, self.weight), *self.sizes)
 
@@ -90,6 +91,7 @@ class Greedy(Scheduler):
         """What is minimised."""
         return self.observer.spread_objective(problem, self.price)
 
+    @search
     def choose(self, problem: Problem) -> np.ndarray:
         return minimise(self.objective(problem), self.observer)
 

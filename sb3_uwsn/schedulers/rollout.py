@@ -21,7 +21,8 @@ from sb3_uwsn.schedulers.one_step import checked, counted
 from sb3_uwsn.subsets import NO_ITEM
 from sb3_uwsn.tracking.angles import sight
 from sb3_uwsn.tracking.information import information
-from sb3_uwsn.tracking.predictor import predict
+from sb3_uwsn.tracking.linearisation import in_rows, propagate
+from sb3_uwsn.tracking.predictor import move_mean
 from sb3_uwsn.tracking.state import HEARD, n_states, position_covariance
 
 MAX_DEPTH = 100
@@ -42,7 +43,10 @@ class _Forecast(NamedTuple):
 @inner
 def _absorb(net: Networks, informations: np.ndarray, subset: np.ndarray, slopes: np.ndarray) -> float:
     """Shrink the covariance as the subset's reports would, and return the position's spread in m."""
-    dimensions, covariance, prior, added = net.model.dimensions, net.covariance, position_covariance(net), ZERO
+    dimensions = net.model.dimensions
+    covariance = net.covariance
+    prior = position_covariance(net)
+    added = ZERO
     for i in range(len(subset)):
         if subset[i] != NO_ITEM:
             added = symmetric.add(added, packed_row(informations, subset[i]))
@@ -106,20 +110,30 @@ def _spreads_ahead(
     networks: Networks, scratch: Networks, forecast: _Forecast, n_steps: np.ndarray, options: np.ndarray
 ) -> np.ndarray:
     """The spread in m (batch, n_options), summed over the steps, of taking each option now and the plan afterwards."""
-    totals, slopes = np.zeros((len(options), options.shape[1])), np.empty((scratch.mean.shape[1], 3))
+    totals = np.zeros((len(options), options.shape[1]))
+    slopes = np.empty((scratch.mean.shape[1], 3))
+    n = networks.model[0].n_motion
+    motions = np.empty((len(forecast.plan), 2 * n + 1, n))
     for b in range(len(totals)):
-        now, net = one(networks, b), one(scratch, b)
+        now = one(networks, b)
+        net = one(scratch, b)
         net.status.n_slots = 0  # the nodes' biases and drifts are in the forecast's information already
+        net.status.pass_time = now.status.pass_time
+        for s in range(n):
+            net.mean[s] = now.mean[s]
+        motions[:] = 0.0
         for j in range(totals.shape[1]):
-            net.status.pass_time = now.status.pass_time
-            for s in range(n_states(net)):
-                net.mean[s] = now.mean[s]
-                for t in range(n_states(net)):
+            for s in range(n):
+                for t in range(n):
                     net.covariance[s, t] = now.covariance[s, t]
             for step in range(n_steps[b]):
+                if step > 0:
+                    linear = in_rows(borrow(motions)[step])
+                    if j == 0:  # the mean takes the same way under every option
+                        move_mean(net, net.model.step_time, linear)
+                    propagate(net.covariance, n, n, linear)
                 subset = borrow(forecast.plan)[step, b] if step else borrow(options)[b, j]
                 totals[b, j] += _absorb(net, borrow(forecast.information)[step, b], subset, borrow(slopes))
-                predict(net, net.model.step_time)
     return totals
 
 

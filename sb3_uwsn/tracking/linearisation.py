@@ -17,6 +17,7 @@ REACH = math.sqrt(3)
 """Differences are taken this many standard deviations from the mean, which matches a Gaussian's fourth moment."""
 
 NO_DRAW = -1
+FLAT_STATES = 4
 
 
 class LinearMotion(NamedTuple):
@@ -25,6 +26,13 @@ class LinearMotion(NamedTuple):
     centre: np.ndarray  # (n,)
     slopes: np.ndarray  # (n, n) the transpose of F
     added: np.ndarray  # (n, n) the noise's covariance Q; zeros before it is written
+
+
+@inner
+def in_rows(work: np.ndarray) -> LinearMotion:
+    """A linear motion that lives in a matrix (2 n + 1, n) of zeros."""
+    n = work.shape[1]
+    return LinearMotion(centre=work[2 * n], slopes=work[:n], added=work[n : 2 * n])
 
 
 @inner
@@ -76,7 +84,7 @@ def _square_root(covariance: np.ndarray, root: np.ndarray) -> None:
 
 
 @inner
-def _move_mean(model: Record, mean: np.ndarray, time: float, dt: float, linear: LinearMotion) -> None:
+def _centre_and_noise(model: Record, mean: np.ndarray, time: float, dt: float, linear: LinearMotion) -> None:
     """Write where the mean goes, and the covariance that the draws add to it."""
     centre = linear.centre
     _copy(mean, centre)
@@ -93,7 +101,7 @@ def _move_mean(model: Record, mean: np.ndarray, time: float, dt: float, linear: 
 @inner
 def linearise_at(model: Record, mean: np.ndarray, time: float, dt: float, linear: LinearMotion) -> None:
     """Take the slopes over one unit of each state, which is exact where the motion is linear."""
-    _move_mean(model, mean, time, dt, linear)
+    _centre_and_noise(model, mean, time, dt, linear)
     for i in range(len(linear.slopes)):
         row = linear.slopes[i]
         _copy(mean, row)
@@ -113,7 +121,7 @@ def linearise_over(
     covariance ``sum H_ij H_ij' / 2`` over all i and j (a second-order divided-difference filter). In a turn, the cross
     terms are the error of the speed times that of the turn rate.
     """
-    _move_mean(model, mean, time, dt, linear)
+    _centre_and_noise(model, mean, time, dt, linear)
     centre, slopes, added = linear
     n = len(centre)
     work = scratch(2 * n + 3, n)
@@ -162,6 +170,14 @@ def _transform(vector: np.ndarray, n: int, linear: LinearMotion) -> None:
 @inner
 def propagate(covariance: np.ndarray, n_moving: int, n_states: int, linear: LinearMotion) -> None:
     """``P <- F P F' + Q`` over ``n_states``, of which all but the first ``n_moving`` stay as they are."""
+    if n_moving == FLAT_STATES:  # the usual size as a constant, which lets the compiler unroll the loops
+        _propagate(covariance, FLAT_STATES, n_states, linear)
+    else:
+        _propagate(covariance, n_moving, n_states, linear)
+
+
+@inner
+def _propagate(covariance: np.ndarray, n_moving: int, n_states: int, linear: LinearMotion) -> None:
     for s in range(n_states):
         _transform(covariance[s], n_moving, linear)
     for s in range(n_moving):  # F P F' is ((P F')' F')', and symmetric

@@ -3,14 +3,8 @@
 import math
 
 from sb3_uwsn.jit import inner, scratch
-from sb3_uwsn.tracking.linearisation import LinearMotion, linearise_at, linearise_over, propagate
-from sb3_uwsn.tracking.state import (
-    DRIFT_EAST,
-    DRIFT_NORTH,
-    Tracker,
-    first_state,
-    n_states,
-)
+from sb3_uwsn.tracking.linearisation import LinearMotion, in_rows, linearise_at, linearise_over, propagate
+from sb3_uwsn.tracking.state import DRIFT_EAST, DRIFT_NORTH, Tracker, first_state, n_states
 
 MAX_PARTS = 100
 """A long silence is predicted in at most this many parts."""
@@ -28,19 +22,24 @@ def _relax(tracker: Tracker, state: int, stationary_variance: float, correlation
 
 
 @inner
-def _predict_motion(tracker: Tracker, dt: float) -> None:
-    model = tracker.model
-    n = model.n_motion
-    work = scratch(2 * n + 1, n)
-    motion = LinearMotion(centre=work[2 * n], slopes=work[:n], added=work[n : 2 * n])
-    if model.is_linear:
-        linearise_at(model, tracker.mean, tracker.status.pass_time, dt, motion)
+def move_mean(tracker: Tracker, dt: float, linear: LinearMotion) -> None:
+    """Move the mean on, and write the linear model by which the covariance is to follow."""
+    time = tracker.status.pass_time
+    if tracker.model.is_linear:
+        linearise_at(tracker.model, tracker.mean, time, dt, linear)
     else:
-        linearise_over(model, tracker.mean, tracker.covariance, tracker.status.pass_time, dt, motion)
-    for s in range(n):
-        tracker.mean[s] = motion.centre[s]
-    propagate(tracker.covariance, n, n_states(tracker), motion)
+        linearise_over(tracker.model, tracker.mean, tracker.covariance, time, dt, linear)
+    for s in range(len(linear.centre)):
+        tracker.mean[s] = linear.centre[s]
     tracker.status.pass_time += dt
+
+
+@inner
+def _predict_motion(tracker: Tracker, dt: float) -> None:
+    n = tracker.model.n_motion
+    linear = in_rows(scratch(2 * n + 1, n))
+    move_mean(tracker, dt, linear)
+    propagate(tracker.covariance, n, n_states(tracker), linear)
 
 
 @inner
