@@ -20,7 +20,7 @@ def workloads():
     """For each name, a function that makes the work, and the steps or decisions in one call of it."""
     import gymnasium as gym
     import numpy as np
-    from environments import batched, single
+    from steps import batched, single
 
     from sb3_uwsn import ENV_IDS, OnlineTracker, Scenario, make_batched_env, make_scheduler
 

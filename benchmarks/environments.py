@@ -3,53 +3,46 @@
 import timing  # noqa: I001 (it must come before NumPy)
 
 import itertools
+import math
 import statistics
 import time
+from typing import NamedTuple
 
-import gymnasium as gym
-import numpy as np
+from steps import batched, single, vector
 
 import sb3_uwsn
+from sb3_uwsn.models import accelerate, steer
 
 CARTPOLE = "CartPole-v1"
 CROWDED = {"n_nodes": 10_000, "field_size": 12_500}  # the default density
 
 
-def actions_of(space, shape=()):
-    return itertools.cycle(np.random.default_rng(0).integers(space.n, size=(997, *shape)))
+class Straight(NamedTuple):
+    def move(self, target, time, dt, noise):
+        return accelerate(steer(target, 0.0, dt), dt, noise, 0.25)
 
 
-def single(env_id, **settings):
-    env = gym.make(env_id, **settings)
-    env.reset(seed=0)
-    actions = actions_of(env.action_space)
-
-    def step():
-        _, _, terminated, truncated, _ = env.step(next(actions))
-        if terminated or truncated:
-            env.reset()
-
-    return step
+class Bearings(NamedTuple):
+    def bearing_variance(self, line, snr):
+        return min(math.radians(2) ** 2 + math.radians(10) ** 2 * 10 ** (-snr / 10), 1.0)
 
 
-def episodes_of(env, actions):
-    def run():  # one episode, with its reset
-        for _ in range(30):
-            env.step(next(actions))
-
-    return run
+class Practical(NamedTuple):
+    def loss(self, line):
+        return 15 * math.log10(max(line.slant, 1.0)) + 6.900409e-5 * line.slant
 
 
-def batched(env_id, n_envs, **settings):
-    env = sb3_uwsn.make_batched_env(env_id, n_envs, seed=0, **settings)
-    env.reset()
-    return episodes_of(env, actions_of(env.action_space, (n_envs,)))
+class Modem(NamedTuple):
+    def send(self, bits, distance):
+        share = (distance / 700) ** 1.5 * 10 ** (6.104805e-3 * (distance - 700) / 10)
+        return (0.158 + (50 - 0.158) * min(share, 1.0)) * bits / 5400
+
+    def receive(self, bits):
+        return 0.158 * bits / 5400
 
 
-def vector(env_id, n_envs, **settings):
-    env = gym.make_vec(env_id, n_envs, **settings)
-    env.reset(seed=0)
-    return episodes_of(env, actions_of(env.single_action_space, (n_envs,)))
+OWN = {"models": {"motion": Straight(), "sensor": Bearings(), "propagation": Practical(), "energy": Modem()}}
+"""The four built-in models again, as a user would write them."""
 
 
 def step_costs():
@@ -60,7 +53,9 @@ def step_costs():
         "gym.make, 10,000 nodes": (single(track, **CROWDED), 1),
         "gym.make, example rough": (single(track, scenario="rough"), 1),
         "gym.make, 4 of 30": (single(track, n_candidates=30, cluster_size=4), 1),
+        "gym.make, own models": (single(track, **OWN), 1),
         "make_batched_env, 256": (batched(track, 256), 30 * 256),
+        "make_batched_env, 256, own models": (batched(track, 256, **OWN), 30 * 256),
         "make_batched_env, 2,560": (batched(track, 2560), 30 * 2560),
         "make_batched_env, 256, faulty": (batched("UWSNFaulty-v0", 256), 30 * 256),
         "make_batched_env, 64, 10,000 nodes": (batched(track, 64, **CROWDED), 30 * 64),

@@ -16,13 +16,20 @@ from matplotlib.ticker import PercentFormatter
 from sb3_uwsn.envs.simulator import Simulator, Step
 from sb3_uwsn.network.memory import NOBODY
 
-WIDE, TALL = (9.6, 5.6), (4.8, 10.4)
+WIDE = (9.6, 5.6)
+TALL = (4.8, 10.4)
 """The sizes of a scene in inches, with its panels side by side or one above the other."""
 
-MAX_TRAIL, MAX_NAMES, MAX_TRAFFIC = 300, 30, 20_000
+MAX_TRAIL = 300
+MAX_NAMES = 30
+MAX_TRAFFIC = 20_000
 SIGMAS_95 = math.sqrt(-2 * math.log(0.05))
 
-INK, MUTED, WATER, BEARING, ESTIMATE = "#14212b", "#5c6b77", "#f0f6fa", "#d98200", "#c2185b"
+INK = "#14212b"
+MUTED = "#5c6b77"
+WATER = "#f0f6fa"
+BEARING = "#d98200"
+ESTIMATE = "#c2185b"
 BATTERY = LinearSegmentedColormap.from_list("battery", ["#ffffff", "#a9d3e6", "#1b6ca8"])
 
 
@@ -48,18 +55,23 @@ class Camera:
         self._index = index
         self._step: Step | None = None
         self._frame: Frame | None = None
-        self._moment, self._upcoming = (0, -1), np.zeros(0, int)
+        self._moment = (0, -1)
+        self._upcoming = np.zeros(0, int)
 
     def take(self, simulator: Simulator, step: Step | None) -> Frame:
         """The step that was just made or, with none, the choice that lies ahead."""
         if step is not None and step is self._step and self._frame is not None:
             return self._frame
-        scenario, state, world = simulator.scenario, simulator.state(self._index), simulator.worlds.truth[self._index]
+        scenario = simulator.scenario
+        state = simulator.state(self._index)
+        world = simulator.worlds.truth[self._index]
         moment = int(world["key"]), int(world["tick"])
         follows = moment == (self._moment[0], self._moment[1] + 1)
-        nodes, charge = state.node_positions[:, :2], state.batteries / scenario.battery.capacity
+        nodes = state.node_positions[:, :2]
+        charge = state.batteries / scenario.battery.capacity
         if step is None:
-            head, nobody = NOBODY if state.head is None else state.head, np.zeros(0, int)
+            head = NOBODY if state.head is None else state.head
+            nobody = np.zeros(0, int)
             track = np.array([[world["east"], world["north"]]]), state.estimate[None, :2], state.covariance[:2, :2]
             frame = Frame(
                 f"Before step {state.step + 1}", nodes, charge, state.candidates, head, nobody, nobody, *track
@@ -67,7 +79,8 @@ class Camera:
         else:
             outcome = step.outcomes[self._index]
             members = step.members[self._index, : outcome["n_members"]]
-            truths, estimates = outcome["true_position"][None, :2], outcome["estimated_position"][None, :2]
+            truths = outcome["true_position"][None, :2]
+            estimates = outcome["estimated_position"][None, :2]
             if follows and outcome["step"] > 0 and self._frame is not None and self._step is not None:
                 truths = np.vstack([self._frame.truths[1 - MAX_TRAIL :], truths])
                 estimates = np.vstack([self._frame.estimates[1 - MAX_TRAIL :], estimates])
@@ -79,7 +92,10 @@ class Camera:
             cluster = self._upcoming if follows else members["node"], int(outcome["head"]), members["node"]
             track = truths, estimates, outcome["position_covariance"][:2, :2]
             frame = Frame(caption, nodes, charge, *cluster, members["azimuth"], *track)
-        self._step, self._frame, self._moment, self._upcoming = step, frame, moment, state.candidates
+        self._step = step
+        self._frame = frame
+        self._moment = moment
+        self._upcoming = state.candidates
         return frame
 
 
@@ -87,7 +103,8 @@ class _Panel:
     """A square view with a scale bar, and what both views show: bearings, tracks and the ellipse."""
 
     def __init__(self, axes: Axes, close: bool) -> None:
-        self.axes, self._overshoot = axes, 2.0 if close else 0.12
+        self.axes = axes
+        self._overshoot = 2.0 if close else 0.12
         axes.set(xticks=[], yticks=[], facecolor=WATER, aspect="equal", autoscale_on=False)
         axes.spines[:].set_color("#b9c6d0")
         self.bearings = LineCollection([], colors=BEARING, linewidths=1.4 if close else 1.1, zorder=2)
@@ -110,7 +127,8 @@ class _Panel:
         self._length.set_text(f"{length / 1000:g} km" if length >= 1000 else f"{length:g} m")
 
         heard = np.isfinite(frame.azimuths)
-        starts, azimuths = frame.nodes[frame.members[heard]], frame.azimuths[heard]
+        starts = frame.nodes[frame.members[heard]]
+        azimuths = frame.azimuths[heard]
         lengths = 1.1 * np.linalg.norm(starts - frame.truths[-1], axis=1) + self._overshoot * reach
         ends = starts + lengths[:, None] * np.column_stack([np.sin(azimuths), np.cos(azimuths)])
         self.bearings.set_segments(list(np.stack([starts, ends], axis=1)))
@@ -130,8 +148,10 @@ class Scene:
     """The drawing of a simulator's frames on a figure of size ``WIDE`` or ``TALL``."""
 
     def __init__(self, figure: Figure, simulator: Simulator) -> None:
-        self.figure, self._site = figure, simulator.site
-        self._range, self._spread = simulator.scenario.sensor.range, simulator.observer.scale.spread
+        self.figure = figure
+        self._site = simulator.site
+        self._range = simulator.scenario.sensor.range
+        self._spread = simulator.observer.scale.spread
         width, height = figure.get_size_inches()
         wide = width > height
 
@@ -181,10 +201,12 @@ class Scene:
         for marks, nodes in ((self._candidates, frame.candidates), (self._members, frame.members), (self._head, head)):
             marks.set_data(*frame.nodes[nodes].T)
 
-        truth, centre = frame.truths[-1], self._site.centre
+        truth = frame.truths[-1]
+        centre = self._site.centre
         reach = 1.05 * max(self._site.size.max() / 2, np.abs(frame.truths - centre).max())
         if self._site.n_nodes > 500 and reach > 2 * self._range:  # too many nodes to tell apart: follow the target
-            centre, reach = np.round(truth / self._range) * self._range, 2 * self._range
+            centre = np.round(truth / self._range) * self._range
+            reach = 2 * self._range
         self._field.show(frame, centre, reach)
         needed = 1.1 * (np.abs(frame.estimates[-1] - truth) + SIGMAS_95 * np.sqrt(frame.covariance.diagonal())).max()
         usual = 9 * self._spread
@@ -200,7 +222,8 @@ class Scene:
 
     def _draw_site(self, axes: Axes) -> None:
         """What a user's files add: the real traffic, and the nodes' names."""
-        site, samples = self._site, self._site.passes.samples
+        site = self._site
+        samples = self._site.passes.samples
         if len(samples):
             traffic = samples[:: math.ceil(len(samples) / MAX_TRAFFIC), :2].T
             axes.plot(*traffic, ".", ms=1.6, mew=0, color="#9aabb8", zorder=1, rasterized=True)
@@ -218,7 +241,8 @@ class Renderer:
     """
 
     def __init__(self, window: bool, fps: int) -> None:
-        self._window, self._fps = window, fps
+        self._window = window
+        self._fps = fps
         self._scene: Scene | None = None
         self._cameras: dict[int, Camera] = {}
 

@@ -152,6 +152,7 @@ class NetworkState:
 
     @cached_property
     def _description(self) -> tuple[np.ndarray, np.ndarray]:
-        nodes, informations = np.empty(self.arrays.nodes.shape[1], _NODE_REPORT), np.empty((len(self._listed), 6))
+        nodes = np.empty(self.arrays.nodes.shape[1], _NODE_REPORT)
+        informations = np.empty((len(self._listed), 6))
         _describe(self.arrays, nodes, informations)
         return nodes, informations

@@ -16,7 +16,8 @@ def thorp_absorption(frequency: float) -> float:
 
 def ambient_noise(frequency: float, shipping: float, wind: float) -> float:
     """Turbulence, shipping, wind and thermal noise together, in dB re 1 µPa²/Hz."""
-    f, log = frequency / 1000, math.log10
+    f = frequency / 1000
+    log = math.log10
     levels = (
         17 - 30 * log(f),
         40 + 20 * (shipping - 0.5) + 26 * log(f) - 60 * log(f + 0.03),

@@ -54,7 +54,9 @@ def adjugate(m: Symmetric, dimensions: int) -> tuple[Symmetric, float]:
     xx, xy, yy, xz, yz, zz = m
     if dimensions == 2:
         return (yy, -xy, xx, 0.0, 0.0, 0.0), xx * yy - xy * xy
-    a, b, c = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
+    a = yy * zz - yz * yz
+    b = xz * yz - xy * zz
+    c = xy * yz - xz * yy
     return (a, b, xx * zz - xz * xz, c, xy * xz - xx * yz, xx * yy - xy * xy), xx * a + xy * b + xz * c
 
 

@@ -50,27 +50,39 @@ def relax(objective: Objective, min_size: int, max_size: int) -> np.ndarray:
     the weight that is not used.
     """
     batch, n_candidates = objective.costs.shape
-    result, weights, scale = np.zeros((batch, n_candidates)), np.empty(n_candidates + 1), 2 * objective.dimensions
+    result = np.zeros((batch, n_candidates))
+    weights = np.empty(n_candidates + 1)
+    scale = 2 * objective.dimensions
     for b in range(batch):
-        n, information, costs = objective.n_available[b], borrow(objective.information)[b], borrow(objective.costs)[b]
-        total, most = _matrix(objective.base, b, batch), min(max_size, n)
-        spare, weights[n] = max(most - min_size, 0), 0.0
+        n = objective.n_available[b]
+        information = borrow(objective.information)[b]
+        costs = borrow(objective.costs)[b]
+        total = _matrix(objective.base, b, batch)
+        most = min(max_size, n)
+        spare = max(most - min_size, 0)
+        weights[n] = 0.0
         for i in range(n):
             weights[i] = 1.0 if i < most else 0.0
             total = symmetric.add(total, symmetric.scale(_matrix(information, i, n), weights[i]))
         for _ in range(MAX_EXCHANGES):
             covariance = symmetric.inverse(total, objective.dimensions)
-            taker, giver, best, worst = n, n, -math.inf, math.inf
+            taker = n
+            giver = n
+            best = -math.inf
+            worst = math.inf
             for i in range(n + 1):
                 gain = _trace_of_product(covariance, _matrix(information, i, n)) - scale * costs[i] if i < n else 0.0
                 if gain > best and weights[i] < (1 if i < n else spare):
-                    taker, best = i, gain
+                    taker = i
+                    best = gain
                 if gain < worst and weights[i] > 0:
-                    giver, worst = i, gain
+                    giver = i
+                    worst = gain
             if not best - worst > TOLERANCE * scale:
                 break
             change = symmetric.add(_matrix(information, taker, n), symmetric.scale(_matrix(information, giver, n), -1))
-            curvature, room = max(_curvature(covariance, change), 1e-300), (1 if taker < n else spare) - weights[taker]
+            curvature = max(_curvature(covariance, change), 1e-300)
+            room = (1 if taker < n else spare) - weights[taker]
             moved = min((best - worst) / (curvature + (best - worst) * math.sqrt(curvature)), room, weights[giver])
             weights[taker], weights[giver] = weights[taker] + moved, weights[giver] - moved
             total = symmetric.add(total, symmetric.scale(change, moved))

@@ -66,7 +66,8 @@ def _absorb(net: Networks, informations: np.ndarray, subset: np.ndarray, slopes:
 @inner
 def _implied_source_level(net: Networks) -> float:
     """The mean of the source levels that the candidates' levels imply at the estimated ranges, dB."""
-    total, n = 0.0, net.status.n_candidates
+    total = 0.0
+    n = net.status.n_candidates
     for c in range(n):
         candidate = net.candidates[c]
         total += candidate.level + propagation(net.model).loss(sight(net.model, net.mean, net.nodes[candidate.node]))
@@ -76,13 +77,15 @@ def _implied_source_level(net: Networks) -> float:
 @kernel
 def _foresee(task: np.ndarray, future: Networks, source_levels: np.ndarray, forecast: _Forecast, step: int) -> None:
     """Take copies of the networks to ``step`` by the plan, hearing levels without noise, and describe that step."""
-    heard, slopes = np.empty(future.nodes.shape[1], HEARD), np.empty((future.mean.shape[1], 3))
+    heard = np.empty(future.nodes.shape[1], HEARD)
+    slopes = np.empty((future.mean.shape[1], 3))
     for b in range(len(source_levels)):
         net = one(future, b)
         if step == 0:
             source_levels[b] = _implied_source_level(net)
         else:
-            chosen, n_heard = borrow(forecast.plan)[step - 1, b], 0
+            chosen = borrow(forecast.plan)[step - 1, b]
+            n_heard = 0
             cycle.wake_members(net, chosen)
             _absorb(net, borrow(forecast.information)[step - 1, b], chosen, borrow(slopes))
             cycle.wait(net, net.model.step_time)
@@ -181,10 +184,13 @@ class Rollout(Scheduler):
         base_price: float = 1.0,
     ) -> None:
         super().__init__(env)
-        scenario, scale = self.scenario, self.observer.scale
+        scenario = self.scenario
+        scale = self.observer.scale
         weight = scenario.reward.energy_weight if energy_weight is None else energy_weight
-        self.energy_weight, self.base_price = checked("energy_weight", weight, 1000), checked("base_price", base_price)
-        self.depth, self.shortlist = counted("depth", depth, 0, MAX_DEPTH), counted("shortlist", shortlist)
+        self.energy_weight = checked("energy_weight", weight, 1000)
+        self.base_price = checked("base_price", base_price)
+        self.depth = counted("depth", depth, 0, MAX_DEPTH)
+        self.shortlist = counted("shortlist", shortlist)
         self._task = build_task(scenario.replace(reward={"energy_weight": self.energy_weight}), scale)
 
     def choose(self, problem: Problem) -> np.ndarray:
@@ -196,7 +202,8 @@ class Rollout(Scheduler):
         return np.concatenate([self._choose_part(networks.rows(slice(first, first + n_rows))) for first in firsts])
 
     def _choose_part(self, networks: Networks) -> np.ndarray:
-        rows, n_candidates = np.arange(len(networks.status)), self.scenario.n_candidates
+        rows = np.arange(len(networks.status))
+        n_candidates = self.scenario.n_candidates
         steps_left = networks.status["pass_length"] - networks.status["step"]
         n_steps = np.clip(steps_left, 1, self.depth + 1)
         future = networks.rows(rows)
@@ -213,7 +220,8 @@ class Rollout(Scheduler):
 
     def _forecast(self, future: Networks, n_steps: int) -> _Forecast:
         """Run the base policy on networks that may be changed."""
-        shape, n_candidates = (n_steps, len(future.status)), self.scenario.n_candidates
+        shape = (n_steps, len(future.status))
+        n_candidates = self.scenario.n_candidates
         forecast = _Forecast(
             np.empty(shape, np.int64),
             np.empty((*shape, 6)),
@@ -228,8 +236,10 @@ class Rollout(Scheduler):
         return forecast
 
     def _base_objective(self, forecast: _Forecast, step: int) -> Objective:
-        scale, n_available = self.observer.scale, forecast.n_available[step]
+        scale = self.observer.scale
+        n_available = forecast.n_available[step]
         costs = forecast.costs[step] * (self.base_price * scale.greedy_price / scale.price)
-        weight, offset = np.full(len(costs), 1 / scale.spread), np.zeros(len(costs))
+        weight = np.full(len(costs), 1 / scale.spread)
+        offset = np.zeros(len(costs))
         matrices = forecast.priors[step], forecast.information[step]
         return Objective(False, self.scenario.dimensions, n_available, *matrices, costs, weight, offset)

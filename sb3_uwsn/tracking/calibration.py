@@ -6,18 +6,8 @@ import numpy as np
 
 from sb3_uwsn.jit import Record, inner
 from sb3_uwsn.physics.geometry import wrap
-from sb3_uwsn.tracking.angles import (
-    angle_of,
-    cross_range_variance,
-    n_angles,
-)
-from sb3_uwsn.tracking.state import (
-    BIAS,
-    NOBODY,
-    Tracker,
-    first_state,
-    forget,
-)
+from sb3_uwsn.tracking.angles import angle_of, cross_range_variance, n_angles
+from sb3_uwsn.tracking.state import BIAS, NOBODY, Tracker, first_state, forget
 
 SUSPECT_OFFSET = math.radians(4)
 """The standing mock-data residual at which a node's health is one half."""

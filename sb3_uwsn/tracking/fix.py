@@ -13,22 +13,9 @@ from sb3_uwsn.jit import Record, inner
 from sb3_uwsn.physics import symmetric
 from sb3_uwsn.physics.geometry import wrap
 from sb3_uwsn.physics.motion import X, Y, Z
-from sb3_uwsn.tracking.angles import (
-    Angle,
-    angle_of,
-    covariance_along,
-    cross_range_variance,
-    n_angles,
-    project,
-    sight,
-)
+from sb3_uwsn.tracking.angles import Angle, angle_of, covariance_along, cross_range_variance, n_angles, project, sight
 from sb3_uwsn.tracking.outliers import WILD_VARIANCE, wild_share
-from sb3_uwsn.tracking.state import (
-    Tracker,
-    absorb,
-    position_covariance,
-    position_variance,
-)
+from sb3_uwsn.tracking.state import Tracker, absorb, position_covariance, position_variance
 
 BROAD = 0.15
 VERY_BROAD = 0.6
@@ -54,8 +41,8 @@ def _trusts_fix(tracker: Tracker, detections: np.ndarray, fix: np.ndarray, fix_v
     than it is, unless the track is so broad that nothing else is known."""
     if position_variance(tracker) >= (VERY_BROAD * tracker.model.sensing_range) ** 2:
         return True
-    for c in range(len(detections)):
-        detection = detections[c]
+    for i in range(len(detections)):
+        detection = detections[i]
         slant = sight(tracker.model, fix, tracker.nodes[detection.node]).slant
         if n_angles(tracker.model, detection) > 0 and fix_variance > (VAGUE * slant) ** 2:
             return False
@@ -66,8 +53,8 @@ def _trusts_fix(tracker: Tracker, detections: np.ndarray, fix: np.ndarray, fix_v
 def _misfit(tracker: Tracker, detections: np.ndarray, east: float, north: float) -> float:
     """Minus twice the log posterior of a position."""
     total = 2 * ((east - tracker.mean[X]) ** 2 + (north - tracker.mean[Y]) ** 2) / position_variance(tracker)
-    for c in range(len(detections)):
-        detection = detections[c]
+    for i in range(len(detections)):
+        detection = detections[i]
         if math.isfinite(detection.azimuth):
             node = tracker.nodes[detection.node]
             error = wrap(detection.azimuth - math.atan2(east - node.east, north - node.north))
@@ -88,9 +75,11 @@ def _first_guess(tracker: Tracker, detections: np.ndarray) -> tuple[float, float
     for i in range(len(detections)):
         n_crossed += math.isfinite(detections[i].azimuth)
         for j in range(i + 1 if n_crossed <= MOST_CROSSED else 0):
-            a, b = detections[i], detections[j]
+            a = detections[i]
+            b = detections[j]
             if math.isfinite(a.azimuth + b.azimuth):
-                start, other = tracker.nodes[a.node], tracker.nodes[b.node]
+                start = tracker.nodes[a.node]
+                other = tracker.nodes[b.node]
                 dx, dy = other.east - start.east, other.north - start.north
                 reach = (dx * math.cos(b.azimuth) - dy * math.sin(b.azimuth)) / math.sin(a.azimuth - b.azimuth)
                 if i == j:
@@ -139,8 +128,8 @@ def _find_fix(tracker: Tracker, detections: np.ndarray, state: np.ndarray) -> fl
         information = prior
         offset = tracker.mean[X] - state[X], tracker.mean[Y] - state[Y], tracker.mean[Z] - state[Z] if spatial else 0.0
         pull = symmetric.times(prior, offset)
-        for c in range(len(detections)):
-            detection = detections[c]
+        for i in range(len(detections)):
+            detection = detections[i]
             for which in range(n_angles(model, detection)):
                 angle = angle_of(tracker, detection, state, which == 1)
                 weight = 1 / (_variance_in_fix(model, detection, angle, fix_variance) + _fault_variance(model, angle))

@@ -7,10 +7,10 @@ import numpy as np
 from sb3_uwsn.jit import inner
 from sb3_uwsn.physics.acoustics import NEPERS_PER_DB
 from sb3_uwsn.physics.motion import VX, VY, VZ, Z
-from sb3_uwsn.tracking.state import (
-    Tracker,
-    forget,
-)
+from sb3_uwsn.tracking.state import Tracker, forget
+
+LEAST_SPREAD = 0.2
+"""Levels place a target no better than this share of the sensing range, on each axis."""
 
 MOST_SPEEDUP = 3.0
 """A target that is found again is taken to be at most this many times faster than targets usually are."""
@@ -79,7 +79,8 @@ def _centre_of_hearing(tracker: Tracker, heard: np.ndarray) -> tuple[float, floa
         node = tracker.nodes[heard[i].node]
         scatter += ((node.east - east) ** 2 + (node.north - north) ** 2) / len(heard)
     disc = tracker.model.sensing_range**2 / 4  # the variance of its points on each axis
-    return east, north, max(disc - scatter / 2, disc * squares / total**2, (tracker.model.sensing_range / 5) ** 2)
+    least = (LEAST_SPREAD * tracker.model.sensing_range) ** 2
+    return east, north, max(disc - scatter / 2, disc * squares / total**2, least)
 
 
 @inner
@@ -94,11 +95,13 @@ def open_blind(tracker: Tracker, heard: np.ndarray) -> None:
     A target that is found again may have dived or sped up since its pass began, as far as the lost track suggests.
     """
     model = tracker.model
-    east, north, variance = model.centre_east, model.centre_north, model.field_variance
+    east = model.centre_east
+    north = model.centre_north
+    variance = model.field_variance
     if len(heard) > 0:
         east, north, variance = _centre_of_hearing(tracker, heard)
     depth = model.target_depth
-    depth_variance = 1 + depth * depth / 12
+    depth_variance = 1 + depth * depth / 12  # uniform from half the usual depth to one and a half times it
     speed_variance = model.velocity_variance
     dive_variance = model.dive_variance
     if tracker.status.tracking or tracker.status.strikes > 0:

@@ -8,10 +8,7 @@ import numpy as np
 from sb3_uwsn.jit import Record, inner, scratch
 from sb3_uwsn.models.slots import motion
 from sb3_uwsn.physics.motion import N_DRAWS, Noise
-from sb3_uwsn.tracking.state import (
-    as_target,
-    put_target,
-)
+from sb3_uwsn.tracking.state import as_target, put_target
 
 REACH = math.sqrt(3)
 """Differences are taken this many standard deviations from the mean, which matches a Gaussian's fourth moment."""

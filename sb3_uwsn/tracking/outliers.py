@@ -39,6 +39,7 @@ def judge(tracker: Tracker, surprise: float, variance: float) -> float:
     status = tracker.status
     if not model.calibrates:
         return 1.0
+    # The odds of an outlier rise with the residual, and stay above those of one that happens to fall near the track.
     odds = math.exp(min(surprise - model.gate_squared, 1000.0) / 2) / USUAL_WILD_SHARE
     odds += 2 * variance / (variance + LEAST_WILD**2)
     odds *= wild_share(tracker)

@@ -2,7 +2,7 @@
 
 An extended Kalman filter takes a bearing for a strip across the sea, where it is a wedge. Repeated bearings then seem
 to tell the range, which they do not, and the track ends up sure of itself and near a node. Here the covariance follows
-the measured ray, as in the modified-gain filter (Song and Speyer, IEEE Trans. Automatic Control 30(10), 1985).
+the measured ray, as in the modified-gain filter of Song and Speyer.
 """
 
 import math
@@ -10,24 +10,20 @@ import math
 import numpy as np
 
 from sb3_uwsn.jit import Record, inner
-from sb3_uwsn.tracking.angles import (
-    Angle,
-    angle_of,
-    covariance_along,
-    cross_range_variance,
-    n_angles,
-    project,
-)
+from sb3_uwsn.tracking.angles import Angle, angle_of, covariance_along, cross_range_variance, n_angles, project
 from sb3_uwsn.tracking.calibration import admit_reporters
 from sb3_uwsn.tracking.deleter import CONTRADICTION, count_strike
 from sb3_uwsn.tracking.fix import update_at_fix
 from sb3_uwsn.tracking.outliers import judge
 from sb3_uwsn.tracking.readings import update_with_reading
-from sb3_uwsn.tracking.state import (
-    Tracker,
-    n_states,
-    position_variance,
-)
+from sb3_uwsn.tracking.state import Tracker, n_states, position_variance
+
+TURNING_POWER = 3
+"""The gain's normal turns by this power of the residual's share of signal. Simulation chose it: lower powers let noise
+in where a lone member is near, and with no turning a sharp bearing takes several steps to tell."""
+
+MOST_INNOVATION = 9.0
+"""A squared residual counts as at most this many variances, in the outward step."""
 
 
 @inner
@@ -42,7 +38,7 @@ def _outward_step(angle: Angle, distance: float, variance: float, innovation: fl
     step = 2 / max(math.sqrt(distance * distance + 4 * variance) + distance, 1e-9)
     if holds_scale:
         astray = min(2 * (1 - angle.cos), 1.0)
-        step *= astray + (1 - astray) * min(innovation, 9.0)
+        step *= astray + (1 - astray) * min(innovation, MOST_INNOVATION)
     return step
 
 
@@ -87,8 +83,8 @@ def _update_with_angle(
     good = judge(tracker, surprise, (ray_variance + noise) / angle.range**2)
     detection.rejected |= good < 0.5
 
-    # The gain's normal v, as (v_across, v_along)
-    turned = (across_variance / (across_variance + noise)) ** 3
+    # The gain's unit normal v, the covariance of v' e with the two directions, and the residual's variance
+    turned = (across_variance / (across_variance + noise)) ** TURNING_POWER
     size = max(math.sqrt(1 - 2 * turned * (1 - turned) * (1 - cos)), 1e-9)
     v_across = (1 - turned + turned * cos) / size
     v_along = -turned * sin / size
@@ -102,17 +98,18 @@ def _update_with_angle(
     distance_variance = max(total_variance - ray_variance - with_ray**2 / variance, 0.0)
     outward = turned * _outward_step(angle, distance, distance_variance, residual**2 / variance, holds_scale)
 
-    # P <- P - K B' - B K'. A predicted normal scales the noise by the predicted range, not by the true one.
+    # A predicted normal scales the noise by the predicted range, and only a measured one by the true range.
+    noise = turned * noise + (1 - turned) * detection.variance * angle.line.slant**2
+
+    # The covariance's equation is P <- P - K B' - B K', where B is the partner.
     gain = work[2]
     partner = work[3]
-    noise = turned * noise + (1 - turned) * detection.variance * angle.line.slant**2
-    spread = (ray_variance + noise + (1 - good) * residual**2) / 2
+    half_variance = (ray_variance + noise + (1 - good) * residual**2) / 2
     for s in range(len(gain)):
         gain[s] = (v_across * across[s] + v_along * along[s]) / variance
-        partner[s] = good * (cos * across[s] - sin * along[s] - spread * gain[s])
-        tracker.mean[s] += good * (
-            gain[s] * residual + outward * (sin * across[s] + cos * along[s] - gain[s] * with_ray)
-        )
+        partner[s] = good * (cos * across[s] - sin * along[s] - half_variance * gain[s])
+        with_distance = sin * across[s] + cos * along[s] - gain[s] * with_ray
+        tracker.mean[s] += good * (gain[s] * residual + outward * with_distance)
     for s in range(len(gain)):
         for t in range(len(gain)):
             tracker.covariance[s, t] -= gain[s] * partner[t] + partner[s] * gain[t]

@@ -40,9 +40,11 @@ def between(key: Key, counter: int, low: float, high: float) -> float:
 @inner
 def normal(key: Key, counter: int) -> float:
     """Standard normal, by Leva's ratio of uniforms, which needs a logarithm once in a hundred draws."""
-    own, attempt = split(key, counter), 0
+    own = split(key, counter)
+    attempt = 0
     while True:
-        u, v = uniform(own, attempt), 1.7156 * (uniform(own, attempt + 1) - 0.5)
+        u = uniform(own, attempt)
+        v = 1.7156 * (uniform(own, attempt + 1) - 0.5)
         x, y = u - 0.449871, abs(v) + 0.386595
         q = x * x + y * (0.196 * y - 0.25472 * x)
         if q < 0.27597 or (q < 0.27846 and v * v < -4 * u * u * math.log(u)):
