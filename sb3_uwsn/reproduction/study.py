@@ -30,7 +30,7 @@ def reproduce(
     """Write ``tables.md`` and our Figs. 3, 4 and 5 to a folder, and return the tables. A rerun trains nothing twice.
 
     :param out: The folder.
-    :param seeds: How many seeds, if not the published five.
+    :param seeds: How many seeds, if not five.
     :param episodes: How many evaluation episodes for each, if not the published numbers.
     :param effort: Multiplies the length of every training.
     :param running: ``n_jobs``, ``cluster`` and ``progress_bar``, as for :func:`~sb3_uwsn.sweeps.run_sweep`.
