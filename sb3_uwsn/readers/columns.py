@@ -45,6 +45,9 @@ _DURATIONS = {
 _ANGLES = {
     "deg degs degree degrees °": math.pi / 180,
     "rad rads radian radians": 1.0,
+    "mrad mrads milliradian milliradians": 1e-3,
+    "cdeg centideg centidegrees": math.pi / 18_000,
+    "arcmin arcmins arcminutes": math.pi / 10_800,
     "mil mils": math.pi / 3200,  # NATO's, of which 6,400 make a turn
     "gon gons gradians": math.pi / 200,
 }

@@ -8,8 +8,10 @@ import pandas as pd
 from pydantic import ConfigDict, ValidationError
 
 from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.readers.cells import listing
 from sb3_uwsn.readers.columns import DEPTH, LENGTH, Quantity, Role
 from sb3_uwsn.readers.options import TableOptions
+from sb3_uwsn.readers.rows import heads_grid
 from sb3_uwsn.readers.tables import Table
 
 MAX_CELLS = 4_000_000
@@ -21,9 +23,10 @@ _LOSS = Quantity({}, "a number")
 
 
 class LossFile(TableOptions):
-    """A table with a row for each range and depth."""
+    """A table with a row for each range and depth, or a grid with depths down and ranges across."""
 
     model_config = ConfigDict(extra="forbid")
+    may_be_grid = True
     roles = {  # noqa: RUF012
         "range": Role("ranges?|distance|r"),
         "depth": Role("(receiver|rx|node)depth depths?|z", unless="source|tx"),
@@ -41,9 +44,8 @@ def read_losses(source: Any, **options: Any) -> tuple[np.ndarray, np.ndarray, np
         if missing := {"Ranges", "Depths", "TL Grid"} - set(source):
             raise ScenarioError(f"{name}: pyram's results have {', '.join(sorted(missing))}, and these do not")
         source = pd.DataFrame(source["TL Grid"], source["Depths"], source["Ranges"])
-    grid = None if options else _as_grid(source)
-    if grid is None:
-        grid = _from_rows(source, options)
+    is_grid = isinstance(source, pd.DataFrame) and _are_numbers(source.columns)
+    grid = source if is_grid and not options else _from_table(source, options)
     if grid.size > MAX_CELLS:
         raise ScenarioError(f"{name}: it has {grid.size:,} cells, and the limit is {MAX_CELLS:,}")
     try:
@@ -51,6 +53,9 @@ def read_losses(source: Any, **options: Any) -> tuple[np.ndarray, np.ndarray, np
         values = grid.to_numpy().astype(complex)
     except ValueError as error:
         raise ScenarioError(f"{name}: a depth or a loss is no number ({error})") from None
+    for what, places in (("range", grid.columns), ("depth", grid.index)):
+        if not (np.isfinite(places) & (places >= 0)).all():
+            raise ScenarioError(f"{name}: each {what} should be a number of metres, from zero up")
     with np.errstate(divide="ignore"):
         losses = -20 * np.log10(np.abs(values)) if values.imag.any() else values.real
     if np.isnan(losses).any():
@@ -63,34 +68,39 @@ def _are_numbers(labels: Any) -> bool:
     return bool(pd.to_numeric(pd.Series(list(labels), dtype=object), errors="coerce").notna().all())
 
 
-def _as_grid(source: Any) -> pd.DataFrame | None:
-    """The table, if its header lists ranges. In a file the corner is a word or empty, unlike a first row of data."""
-    if isinstance(source, pd.DataFrame):
-        return source if _are_numbers(source.columns) else None
-    try:
-        with open(source, encoding="utf-8-sig") as file:
-            first_line = next((line for line in file if line.strip()), "")
-    except (OSError, ValueError):
-        return None  # the reader of rows will name the cause
-    separator = next((mark for mark in ";\t," if mark in first_line), ",")
-    corner, *ranges = (cell.strip(' "\n').replace(",", ".") for cell in first_line.split(separator))
-    if len(ranges) < 2 or _are_numbers([corner]) or not _are_numbers(ranges):
-        return None
-    most_rows = 2 * MAX_CELLS // len(ranges)
-    try:
-        cells = pd.read_csv(source, sep=separator, dtype=str, nrows=most_rows).dropna(how="all")
-    except pd.errors.ParserError as error:
-        raise ScenarioError(f"{source}: {str(error).strip()}") from None
-    cells = cells.apply(lambda column: column.str.replace(",", "."))
-    return pd.DataFrame(cells.iloc[:, 1:].to_numpy(object), cells.iloc[:, 0], ranges)
-
-
-def _from_rows(source: Any, options: dict[str, Any]) -> pd.DataFrame:
+def _from_table(source: Any, options: dict[str, Any]) -> pd.DataFrame:
     try:
         table = Table(LossFile, source, options, MAX_CELLS, strict=True)
     except ValidationError as error:
         problem = error.errors()[0]
         raise ScenarioError(f"{source}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    return _from_grid(table) if heads_grid([column.label for column in table.columns]) else _from_rows(table)
+
+
+def _from_grid(table: Table) -> pd.DataFrame:
+    corner, *columns = table.columns
+    names_range = any(LossFile.roles["range"].rank(word) is not None for word in corner.words)
+    names_depth = any(LossFile.roles["depth"].rank(word) is not None for word in corner.words)
+    if (names_range and not names_depth) or corner.factor(LENGTH) not in (None, 1):
+        raise table.error(
+            f"its corner says {corner.label!r}, but a grid has depths down and ranges across, both in metres. "
+            "If this one has, write depth there"
+        )
+    ranges = [table.header_number(column, LENGTH) for column in columns]
+    if ranges not in (sorted(ranges), sorted(ranges, reverse=True)):  # as when 1.500 was meant as 1500
+        raise table.error(f"the ranges in its header are out of order: {listing(f'{value:g}' for value in ranges)}")
+    table.load(everything=True)
+    has_losses = table.frame[[column.index for column in columns]].notna().any(axis=1)  # unlike a remark
+    table.frame = table.frame[has_losses]
+    depths = table.numbers(corner, DEPTH)
+    table.refuse(corner, np.isnan(depths), "is not a depth")
+    # Of all that a cell may hold, only a complex pressure has a j.
+    are_pressures = table.frame.iloc[:, 1:].head(1).astype(str).stack().str.contains("j").any()
+    cells = [table[column].to_numpy(object) if are_pressures else table.numbers(column, _LOSS) for column in columns]
+    return pd.DataFrame(np.column_stack(cells), depths, ranges)
+
+
+def _from_rows(table: Table) -> pd.DataFrame:
     table.load()
     values = {}
     for role, quantity in (("range", LENGTH), ("depth", DEPTH), ("loss", _LOSS)):

@@ -36,6 +36,7 @@ class TableOptions(BaseModel, use_attribute_docstrings=True):
     """A file, and how to read it. A bare path stands for the file with the default options."""
 
     roles: ClassVar[dict[str, Role]] = {}
+    may_be_grid: ClassVar[bool] = False  # whose header is a corner and then numbers
 
     path: Annotated[Path, AfterValidator(lambda path: Path(expanduser(path)))]
     """A text table, or a .zip or .gz file that holds one."""

@@ -174,6 +174,8 @@ def _find_header(
             if source.header:
                 if len(cells) >= len(source.header) and any(map(_is_numeric, cells)):
                     return mark, rows, line - 1
+            elif source.may_be_grid and heads_grid(cells) and not any(known > 1 for known, *_ in scores.values()):
+                return mark, rows, line
             elif score := _header_score(cells, table[row + 1 : row + 4], least, is_known):
                 scores[mark, line] = score
     if source.header:
@@ -187,6 +189,13 @@ def _find_header(
         )
     mark, line = max(scores, key=scores.__getitem__)
     return mark, tables[mark], line
+
+
+def heads_grid(cells: list[str]) -> bool:
+    """Whether a row is a corner and then numbers. The corner is a word or empty, unlike in a first row of data."""
+    corner, *labels = cells
+    filled = list(filter(None, labels))
+    return len(filled) > 1 and not _is_numeric(corner) and all(map(_is_numeric, filled))
 
 
 def _split(lines: list[str], separator: str) -> dict[int, list[str]]:

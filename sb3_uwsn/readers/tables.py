@@ -174,6 +174,12 @@ class Table(Generic[Options]):
             self.refuse(column, np.abs(values) > quantity.limit / scale, problem)
         return np.multiply(values, scale, out=values)
 
+    def header_number(self, column: Column, quantity: Quantity) -> float:
+        """The value in SI units of a header that is itself a number, as in a grid."""
+        if np.isnan(value := self._parse(column.label, column, quantity, 1.0)):
+            raise self.error(f"{column.label!r} in the header is not a number")
+        return value
+
     def _parse(self, text: str, column: Column, quantity: Quantity, scale: float) -> float:
         """A cell's value in its column's unit, whose factor to SI is ``scale``."""
         if quantity is DEGREES:

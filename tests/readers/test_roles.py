@@ -105,6 +105,7 @@ def test_an_id_that_names_no_target_asks_nothing(write, ids):
 
 def test_units_of_angle(write):
     check(read_bearings(write("t,A (mils),B (gon)\n0,1600,100\n5,999,-999")), "AB", [[90, 90], [56.19375, np.nan]])
+    check(read_bearings(write("t,A [mrad],B (cdeg),C (arcmin)\n0,100,450,600")), "ABC", [[18 / np.pi, 4.5, 10]])
     check(read_bearings(write("t,A\n0,4800"), unit="mils"), "A", [[270]])
     check(read_bearings(write("t,A\n0,1 rad\n5,-1.5")), "A", [[180 / np.pi], [358.5]])
 
