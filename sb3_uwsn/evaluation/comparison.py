@@ -105,6 +105,7 @@ def compare(
             node_names=() if trial.site.names is None else tuple(map(str, trial.site.names)),
             references=[name for name in made if _is_reference(made[name], runs[name], chosen)],
             lost_distance=trial.lost_distance,
+            tracker_name=None if conditions.parts.tracker is None else type(conditions.parts.tracker).__name__,
             parts=conditions.parts.for_replay(),
         )
         if equal_terms:

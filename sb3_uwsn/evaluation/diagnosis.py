@@ -40,8 +40,15 @@ def lost_distance(scenario: Scenario, site: Site) -> float:
     return LOST_SHARE_OF_RANGE * min(scenario.sensor.range, longest)
 
 
-def track_fault(scenario: Scenario, run: Run) -> Fault | None:
-    """What is broken in a run's track, if anything is."""
+def track_fault(scenario: Scenario, run: Run, tracker_name: str | None = None) -> Fault | None:
+    """What is broken in a run's track, if anything is.
+
+    :param tracker_name: That of the user's tracker, for which advice about our filter would be wrong.
+    """
+    check_tracker = tracker_name and (
+        f"Check that {tracker_name} allows for this scenario's motion and faults: "
+        "compare with tracker=calibrating, which shows what our filter makes of them."
+    )
     woken = estimate("members", run, scenario)
     lost = estimate("lost", run, scenario)
     nees = estimate("nees", run, scenario)
@@ -50,10 +57,11 @@ def track_fault(scenario: Scenario, run: Run) -> Fault | None:
     if lost > MOST_LOST:
         symptoms.append(f"{lost:.0%} of the tracks were lost")
     if symptoms:
-        return Fault(", and ".join(symptoms), _why_unheard(scenario, run) if is_unheard else _why_lost(scenario, run))
+        advice = _why_unheard(scenario, run) if is_unheard else check_tracker or _why_lost(scenario, run)
+        return Fault(", and ".join(symptoms), advice)
     if not nees <= _highest_nees(scenario, run):
         symptom = f"the filter is inconsistent, with a NEES of {nees:,.1f} where {scenario.dimensions} is honest"
-        return Fault(symptom, _why_overconfident(scenario))
+        return Fault(symptom, check_tracker or _why_overconfident(scenario))
     return None
 
 

@@ -53,10 +53,10 @@ def charts(results: Measurements) -> dict[str, Figure]:
 
 
 def scene(results: Measurements, size: tuple[float, float] = WIDE) -> Figure | None:
-    """The first scheduler at the end of its first pass. There is none if the scenario's files have gone."""
+    """The first scheduler at the end of its first pass. There is none if a file or the user's tracker has gone."""
     try:
         opening = next(iter(results.runs.values())).opening
-        return scene_figure(results.scenario, results.seeds[0], opening, size, results.parts)
+        return scene_figure(results.scenario, results.seeds[0], opening, size, results.replay_parts)
     except ScenarioError as error:
         logger.warning("The scene is left out: %s", error)
         return None

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sb3_uwsn.envs.user_parts import NO_PARTS, UserParts
-from sb3_uwsn.errors import InputError
+from sb3_uwsn.errors import InputError, ScenarioError
 from sb3_uwsn.evaluation.battery import battery_budget, checked_passes_per_day
 from sb3_uwsn.evaluation.frontier import MOST_GAP, Match, find_bracket
 from sb3_uwsn.evaluation.statistics import (
@@ -58,8 +58,20 @@ class Measurements:
     lost_distance: float | None = None
     """The error past which a track counts as lost, m. In files of format 1 it is None: half the nodes' spacing."""
     modem_rows: Sequence[dict[str, Any]] = ()
+    tracker_name: str | None = None
+    """The class of the user's tracker, if one took the place of our filter."""
     parts: UserParts = NO_PARTS
     """The user's code that pictures need to replay an episode. A file does not keep it."""
+
+    @property
+    def replay_parts(self) -> UserParts:
+        """The parts with which an episode is played again. Our filter would draw another track than the user's."""
+        if self.tracker_name and self.parts.tracker is None:
+            raise ScenarioError(
+                f"these results were tracked by {self.tracker_name}, which their file does not hold: "
+                "draw the episode from what compare returned"
+            )
+        return self.parts
 
     @property
     def metrics(self) -> list[str]:

@@ -2,7 +2,9 @@
 
 import base64
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import yaml
 from matplotlib.figure import Figure
@@ -19,8 +21,9 @@ from sb3_uwsn.evaluation.modems import IDEALISED, is_idealised
 from sb3_uwsn.evaluation.pages import render_page
 from sb3_uwsn.evaluation.statistics import METRICS
 from sb3_uwsn.evaluation.verdict import unmatched, verdict
-from sb3_uwsn.scenario.settings import Scenario
+from sb3_uwsn.scenario.parts import CLASS
 
+_MOST_LISTED = 100
 _LIFE = ["life", "life_days", "life_ratio", "rmse", "rmse_shared", "rmse_shared_percent", "tracking_life", "outlived"]
 
 
@@ -52,7 +55,7 @@ def write_report(
         passes_per_day=f"{battery['passes_per_day'].iloc[0]:g}",
         shelf_years=SHELF_YEARS,
         pictures=_pictures(results, learning_curve),
-        settings=_settings(scenario),
+        settings=_settings(results),
     )
     export.write_text(page, path)
 
@@ -71,14 +74,23 @@ def _address(figure: Figure, format: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(figures.encode(figure, format)).decode()}"
 
 
-def _settings(scenario: Scenario) -> str:
-    settings = scenario.model_dump(mode="json")
-    for source in (settings["layout"], settings["tracks"]):
-        if isinstance(source, dict):  # the page may be passed on, and a folder's name tells the reader nothing
-            source["path"] = Path(source["path"]).name
-    if isinstance(settings["layout"], dict):  # the file has settled these
+def _settings(results: Measurements) -> str:
+    settings = _for_readers(results.scenario.model_dump(mode="json"))
+    if isinstance(settings["layout"], dict):  # the file or the array has settled these
         settings = {key: value for key, value in settings.items() if key not in ("n_nodes", "field_size")}
+    settings["tracker"] = results.tracker_name or settings["tracker"]
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _for_readers(value: Any, key: str = "") -> Any:
+    """Settings without long arrays, and without folders: the page may be passed on, and they tell a reader nothing."""
+    if isinstance(value, dict):
+        return {name: _for_readers(setting, name) for name, setting in value.items()}
+    if key in ("path", CLASS) and isinstance(value, str):
+        return Path(value).name
+    if isinstance(value, list) and (values := np.array(value, object)).size > _MOST_LISTED:
+        return f"{' by '.join(map(str, values.shape))} values"
+    return value
 
 
 def _further_grid(results: Measurements) -> Grid:

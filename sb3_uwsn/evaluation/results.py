@@ -81,7 +81,7 @@ class Results(Measurements):
         from sb3_uwsn.evaluation.replay import save_animation
 
         opening = self._run(name or next(iter(self.runs))).opening
-        save_animation(self.scenario, self.seeds[0], opening, path, self.parts)
+        save_animation(self.scenario, self.seeds[0], opening, path, self.replay_parts)
 
     def __repr__(self) -> str:
         return printing.plain_text(self)

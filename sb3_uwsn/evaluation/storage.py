@@ -21,7 +21,7 @@ from sb3_uwsn.scenario.settings import Scenario
 
 FORMAT_VERSION = 2
 _PARTS = [part.name for part in fields(Run)]
-_IN_HEADER = ("baseline", "vessels", "node_names", "references", "lost_distance", "modem_rows")
+_IN_HEADER = ("baseline", "vessels", "node_names", "references", "lost_distance", "modem_rows", "tracker_name")
 
 
 def save(path: str | Path, results: Measurements) -> None:
@@ -68,7 +68,8 @@ def _from_format_1(header: dict[str, Any], stored: Any) -> dict[str, Any]:
         listed.append({"group": "runs" if value is None else "sweeps", "name": name, "value": value})
         if value is None and (name.lower() == "all" or stored[f"{i}_opening"].shape[1] > most_members):
             references.append(name)
-    return header | {"runs": listed, "references": references, "lost_distance": None, "modem_rows": []}
+    absent = {"lost_distance": None, "modem_rows": [], "tracker_name": None}
+    return header | absent | {"runs": listed, "references": references}
 
 
 def _unpack(header: dict[str, Any], stored: Any) -> dict[str, Any]:

@@ -53,7 +53,8 @@ def unmatched(results: Measurements) -> list[str]:
 
 
 def _broken_tracks(results: Measurements) -> list[str]:
-    faults = {name: fault for name, run in results.runs.items() if (fault := track_fault(results.scenario, run))}
+    found = {name: track_fault(results.scenario, run, results.tracker_name) for name, run in results.runs.items()}
+    faults = {name: fault for name, fault in found.items() if fault}
     sentences = []
     for advice in dict.fromkeys(fault.advice for fault in faults.values()):
         names = [name for name, fault in faults.items() if fault.advice == advice]
@@ -91,9 +92,10 @@ def _wide_spreads(results: Measurements) -> list[str]:
     if track_fault(scenario, run) or not is_underconfident(scenario, run):
         return []
     nees = results.summary.loc[results.baseline, "nees"]
+    suspects = results.tracker_name or "target.process_noise and filter.compass_sd_deg"
     return [
         f"The filter's spread is far wider than its error, with a NEES of {nees:.2f} where {scenario.dimensions} is "
-        "honest, so the cost is not ranked. Check target.process_noise and filter.compass_sd_deg."
+        f"honest, so the cost is not ranked. Check {suspects}."
     ]
 
 

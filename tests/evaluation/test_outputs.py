@@ -2,6 +2,7 @@ import base64
 import csv
 import json
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 from PIL import Image
 
 from sb3_uwsn import compare
-from sb3_uwsn.evaluation import Results, export, figures
+from sb3_uwsn.evaluation import Results, export, figures, report
 from sb3_uwsn.evaluation.verdict import verdict
 
 NAME = r"=<i>$\a_{$ & 5%"
@@ -109,6 +110,16 @@ def test_the_report_needs_nothing_else_and_names_stay_text(results, tmp_path):
     assert all(link.startswith("data:") for link in links)
     pictures = [base64.b64decode(link.partition(",")[2]) for link in links]
     assert (sum(b"<svg" in p[:300] for p in pictures), sum(p.startswith(b"\x89PNG") for p in pictures)) == (4, 2)
+
+
+def test_the_report_takes_an_array_of_nodes_and_shows_no_folder_of_a_model(results, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "_pictures", lambda *_: {})
+    models = {"motion": f"{tmp_path}/mine.py:Zigzag", "propagation": {"class": "table", "path": tmp_path / "loss.csv"}}
+    scenario = results.scenario.replace(layout=np.ones((50, 3)), models=models)
+    replace(results, scenario=scenario).to_html(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert all(part in page for part in ("50 by 3 values", "mine.py:Zigzag", "loss.csv"))
+    assert str(tmp_path) not in page
 
 
 def test_the_report_leads_on_equal_terms_and_forecasts_no_battery_life(tmp_path):

@@ -12,6 +12,9 @@ from stonesoup.updater.kalman import ExtendedKalmanUpdater
 from stonesoup.updater.particle import ParticleUpdater
 
 from sb3_uwsn import InputError, Scenario, compare, make_batched_env
+from sb3_uwsn.evaluation import Results
+from sb3_uwsn.evaluation.figures import scene
+from sb3_uwsn.evaluation.verdict import verdict
 from sb3_uwsn.integrations.stonesoup_tracker import StoneSoupTracker
 from sb3_uwsn.live import kernels
 from sb3_uwsn.network import memory
@@ -78,6 +81,21 @@ def test_compare_takes_the_tracker_as_a_keyword_or_from_the_env():
 
     assert rmse(tracker=Ours()) == pytest.approx(rmse())
     assert rmse(tracker=Deaf()) == rmse(gym.make("UWSNTrack-v0", tracker=Deaf())) > 5 * rmse()
+
+
+def test_saved_results_name_the_tracker_and_never_draw_our_filters_track_for_it(tmp_path):
+    class Cocksure(Ours):
+        def update(self, reports):
+            mean, covariance = super().update(reports)
+            return mean, covariance / 1000
+
+    results = compare(["dp"], n_episodes=2, n_steps=5, tracker=Cocksure())
+    results.save(tmp_path / "results.npz")
+    loaded = Results.load(tmp_path / "results.npz")
+    assert "Check that Cocksure allows for" in " ".join(verdict(loaded))
+    assert scene(loaded) is None
+    with pytest.raises(InputError, match="tracked by Cocksure"):
+        loaded.save_animation(tmp_path / "episode.gif")
 
 
 def transitions(dimensions=2):
