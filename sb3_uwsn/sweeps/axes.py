@@ -2,6 +2,7 @@
 
 import json
 import math
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
@@ -12,6 +13,7 @@ import numpy as np
 
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.integrations.zoo_entries import with_numbers
+from sb3_uwsn.scenario.arrays import LayoutArray
 from sb3_uwsn.scenario.base import Settings
 from sb3_uwsn.scenario.settings import Scenario
 
@@ -56,7 +58,11 @@ def scenario_axes(settings: dict[str, Any], group: type[Settings] = Scenario) ->
             continue
         kinds = list(_alternatives(known.annotation)) if known else []
         is_list = isinstance(value, list | tuple) and not hasattr(value, "_fields")  # a user's model is a named tuple
-        if is_list and not any(_is_value_of(kind, value) for kind in kinds):
+        if (
+            is_list
+            and not (key == "layout" and _is_array(value))
+            and not any(_is_value_of(kind, value) for kind in kinds)
+        ):
             axes[key,] = list(value)
         if key == "assumed" and isinstance(value, dict):
             axes |= within(key, scenario_axes(value))
@@ -107,7 +113,7 @@ def expand(
                 holder[group] = dict(holder[group])  # a copy, as the variants share the entry
                 holder = holder[group]
             holder[last] = value
-            point[column(keys)] = _in_a_column(value)
+            point[column(keys)] = _array_name(value) if last == "layout" and _is_array(value) else _in_a_column(value)
         yield Variant(name, point), chosen
 
 
@@ -118,6 +124,20 @@ def _in_a_column(value: Any) -> str | float:
     if isinstance(value, PathLike):
         return str(value)
     return with_numbers(value) if isinstance(value, str | int | float) else shown(value)
+
+
+def _is_array(layout: Any) -> bool:
+    """Whether this is one layout's positions: rows of numbers, or a ``Layout``."""
+    if isinstance(layout, list | tuple):
+        rows = (np.array(row, object) for row in layout)
+        return bool(layout) and all(row.ndim == 1 and all(map(np.isscalar, row)) for row in rows)
+    return isinstance(layout, np.ndarray) or hasattr(layout, "positions")
+
+
+def _array_name(layout: Any) -> str:
+    """Such as ``49 nodes (1c291ca3)``. The checksum tells apart arrays of one size."""
+    positions = LayoutArray.of(layout).positions
+    return f"{len(positions)} nodes ({zlib.crc32(repr(positions).encode()):08x})"
 
 
 def _has(values: list[Any], kind: Any) -> bool:

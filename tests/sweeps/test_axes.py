@@ -29,6 +29,7 @@ def sweep(**settings):
         ("{cluster_size: [0, 3], field_size: [900, 600], origin: [50, -1], node_depth: [5, 9]}", [{}]),
         ("{target: {speed: [2, 4], source_level_db: [130, 135]}, faults: {bias_deg: [1, 2]}}", [{}]),
         ("{layout: {path: a.csv, missing: [x, y], where: {site: [A, B]}}}", [{}]),
+        ("{layout: [[0, 0, 50], [1e2, 0, 50]]}", [{}]),
         ("{n_nodes: [25, 64]}", [{"n_nodes": 25}, {"n_nodes": 64}]),
         ("{cluster_size: [1, 2, 3]}", [{"cluster_size": size} for size in (1, 2, 3)]),
         ("{cluster_size: [2, [0, 3]]}", [{"cluster_size": 2}, {"cluster_size": "[0, 3]"}]),
@@ -42,6 +43,14 @@ def sweep(**settings):
 def test_which_lists_of_a_scenario_are_axes(text, points):
     variants = Sweep(schedulers="dp", scenarios={"a": yaml.safe_load(text)}).scenario_variants
     assert [variant.point for variant, _ in variants] == points
+
+
+def test_arrays_on_an_axis_get_short_names_of_their_own():
+    first, second = np.ones((2, 2000, 3))
+    second[1000] = 2
+    variants = Sweep(schedulers="dp", scenarios={"a": {"layout": [first, second, [[0, 0]], "grid"]}}).scenario_variants
+    names = [variant.point["layout"].partition(" (")[0] for variant, _ in variants]
+    assert names == ["2000 nodes", "2000 nodes", "1 nodes", "grid"]
 
 
 @pytest.mark.parametrize(
