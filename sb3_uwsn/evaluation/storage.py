@@ -68,7 +68,7 @@ def _from_format_1(header: dict[str, Any], stored: Any) -> dict[str, Any]:
         listed.append({"group": "runs" if value is None else "sweeps", "name": name, "value": value})
         if value is None and (name.lower() == "all" or stored[f"{i}_opening"].shape[1] > most_members):
             references.append(name)
-    absent = {"lost_distance": None, "modem_rows": [], "tracker_name": None}
+    absent: dict[str, Any] = {"lost_distance": None, "modem_rows": [], "tracker_name": None}
     return header | absent | {"runs": listed, "references": references}
 
 

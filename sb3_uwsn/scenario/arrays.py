@@ -13,7 +13,7 @@ Origin = tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge
 
 
 class LayoutArray(Settings):
-    """The nodes' positions themselves. An array, or a ``Layout`` from ``read_layout``, stands for one."""
+    """The nodes' positions themselves. An array, a DataFrame or a ``Layout`` from ``read_layout`` stands for one."""
 
     positions: tuple[tuple[float, ...], ...]
     """A row for each node: east, north and depth in metres. Without the depths, ``node_depth`` gives them."""
@@ -24,7 +24,11 @@ class LayoutArray(Settings):
 
     @classmethod
     def of(cls, source: Any) -> Self:
-        """The settings for rows of positions, or for a ``Layout``."""
+        """The settings for rows of positions, for a ``Layout``, or for a DataFrame that ``read_layout`` takes."""
+        if hasattr(source, "iloc"):
+            from sb3_uwsn.scenario.layouts import read_layout  # pandas is slow to import
+
+            source = read_layout(source)
         if not hasattr(source, "names"):
             return cls(positions=source)
         positions = source.positions if source.has_depths else source.positions[:, :2]
@@ -43,6 +47,12 @@ class LayoutArray(Settings):
             raise ValueError(f"there are {len(rows):,} nodes, and the limit is {MAX_NODES:,}")
         if (rows[:, 2:] < 0).any():
             raise ValueError("the third column is the depth, which grows downward, but some are below zero")
+        extent = np.ptp(rows[:, :2], axis=0).max()
+        if 0 < extent < 1 and 10 * extent < np.abs(rows[:, :2]).max() <= 360:
+            raise ValueError(
+                "these look like degrees, but rows are east and north in metres; give a DataFrame with the columns "
+                "lat and lon, or centre an array that really is this small on (0, 0)"
+            )
         return rows.tolist()
 
     @model_validator(mode="after")

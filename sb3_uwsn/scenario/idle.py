@@ -139,11 +139,18 @@ def name_idle_settings(scenario: Scenario, given: Collection[str], is_live: bool
 
     :param quietly: Only note them as said, so that they stay unsaid as the scenario is passed on.
     """
-    for rule in (*ALWAYS, *(IN_LIVE_USE if is_live else IN_SIMULATION)):
-        for key in rule.keys:
-            if key in given and rule.applies(scenario):
-                value = dict(flattened(scenario.model_dump(mode="json")))[key]
-                message = f"{key}: {value} is not used, since {rule.reason}"
-                if message not in SAID and not quietly:
-                    logger.warning(message)
-                SAID.add(message)
+    reasons = _reasons(scenario, given, (*ALWAYS, *(IN_LIVE_USE if is_live else IN_SIMULATION)))
+    if beliefs := [key.removeprefix("assumed.") for key in given if key.startswith("assumed.")]:
+        for key, reason in _reasons(scenario.believed(), beliefs, ALWAYS).items():
+            reasons.setdefault(f"assumed.{key}", f"{reason} for the network")
+    for key, reason in reasons.items():
+        value = dict(flattened(scenario.model_dump(mode="json")))[key]
+        message = f"{key}: {value} is not used, since {reason}"
+        if message not in SAID and not quietly:
+            logger.warning(message)
+        SAID.add(message)
+
+
+def _reasons(scenario: Scenario, given: Collection[str], rules: Collection[Rule]) -> dict[str, str]:
+    """Why each of the given keys that is idle is so."""
+    return {key: rule.reason for rule in rules for key in rule.keys if key in given and rule.applies(scenario)}

@@ -64,6 +64,11 @@ def _freeze_part(part: Any) -> Frozen | None:
     return None if (settings := part_settings(part)) is None else Frozen.of(settings)
 
 
+def _assumed_part(part: Any) -> dict[str, Any] | None:
+    """Parameters without a class are changes to the world's own part."""
+    return part if isinstance(part, dict) and CLASS not in part else part_settings(part)
+
+
 def _freeze_assumptions(groups: Any) -> Frozen:
     groups = groups.values if isinstance(groups, Frozen) else groups
     if not isinstance(groups, dict) or not all(isinstance(group, dict | BaseModel) for group in groups.values()):
@@ -71,7 +76,7 @@ def _freeze_assumptions(groups: Any) -> Frozen:
     if others := [name for name in groups if name not in ASSUMABLE]:
         raise ValueError(f"the network cannot be wrong about {others[0]}, only about {', '.join(ASSUMABLE)}")
     if isinstance(groups.get("models"), dict):
-        groups = groups | {"models": {slot: part_settings(part) for slot, part in groups["models"].items()}}
+        groups = groups | {"models": {slot: _assumed_part(part) for slot, part in groups["models"].items()}}
         if "energy" in groups["models"]:
             raise ValueError("the network knows its own batteries, so it cannot assume another energy model")
     return Frozen.of(groups)

@@ -125,10 +125,20 @@ def _imported(slot: str, name: str) -> Any:
             f"models.{slot}: expected {shipped}an import path such as my_models.py:Name, got {name!r}. A class that a "
             "function defines is known only in its own process"
         )
+    source = name.rpartition(":")[0]
+    file = Path(source).expanduser().resolve()
     try:
+        if source.endswith(".py") and file.is_file():
+            return _class_in_file(name, (file, file.read_bytes()))
         return import_object(name)
     except InputError as error:
         raise ScenarioError(f"models.{slot}: {error}") from None
+
+
+@lru_cache(maxsize=16)
+def _class_in_file(name: str, stamp: object) -> Any:
+    """A comparison asks for its parts hundreds of times, so the user's file is run again only after an edit."""
+    return import_object(name)
 
 
 def _parameter(slot: str, kind: Any, field: str, value: Any) -> Any:

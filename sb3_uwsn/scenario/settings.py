@@ -146,7 +146,7 @@ class Scenario(Settings):
             return layout
         if isinstance(layout, dict):
             return LayoutArray(**layout) if "positions" in layout else LayoutFile(**layout)
-        if isinstance(layout, list | tuple | np.ndarray) or hasattr(layout, "positions"):
+        if isinstance(layout, list | tuple | np.ndarray) or hasattr(layout, "positions") or hasattr(layout, "iloc"):
             return LayoutArray.of(layout)
         if isinstance(layout, PathLike) or _names_file(layout, Path()):
             return LayoutFile(path=layout)

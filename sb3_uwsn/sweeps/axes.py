@@ -127,11 +127,11 @@ def _in_a_column(value: Any) -> str | float:
 
 
 def _is_array(layout: Any) -> bool:
-    """Whether this is one layout's positions: rows of numbers, or a ``Layout``."""
+    """Whether this is one layout's positions: rows of numbers, a ``Layout`` or a DataFrame."""
     if isinstance(layout, list | tuple):
         rows = (np.array(row, object) for row in layout)
         return bool(layout) and all(row.ndim == 1 and all(map(np.isscalar, row)) for row in rows)
-    return isinstance(layout, np.ndarray) or hasattr(layout, "positions")
+    return isinstance(layout, np.ndarray) or hasattr(layout, "positions") or hasattr(layout, "iloc")
 
 
 def _array_name(layout: Any) -> str:

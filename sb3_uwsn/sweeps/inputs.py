@@ -66,7 +66,7 @@ class Inputs:
         for part in parts:
             if part.get(CODE) in FROZEN:
                 part[CLASS] = self._class_in_memory(part[CODE], part[CLASS])
-            elif IMPORT_PATH.fullmatch(part[CLASS]):
+            elif IMPORT_PATH.fullmatch(part.get(CLASS, "")):
                 part[CLASS], _ = self.code(part[CLASS])
         return settings
 

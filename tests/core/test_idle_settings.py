@@ -61,6 +61,11 @@ def test_node_depth_takes_effect_where_the_layout_has_no_depths(caplog):
     assert not caplog.messages
 
 
+def test_a_belief_is_idle_where_the_network_has_its_feature_off(caplog):
+    resolve(assumed={"faults": {"drift_radius": 5, "drift_speed": 2}, "target": {"turn_time": 3}})
+    assert [message.partition(":")[0] for message in caplog.messages] == ["assumed.target.turn_time"]
+
+
 def test_live_use_names_the_simulated_faults_and_not_its_own_filter(caplog):
     resolve_live({"faults": {"packet_loss": 0.1, "drift_radius": 5}, "filter": {"gate": 4}})
     assert [message.partition(":")[0] for message in caplog.messages] == ["faults.packet_loss"]

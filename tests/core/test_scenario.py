@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 from pydantic import ValidationError
@@ -38,12 +39,25 @@ STORED = Path(__file__).parent / "stored" / "scenario_format_1.yaml"
         ({"cluster_size": [True, 3]}, "cluster_size: should be a number"),
         ({"origin": "50.7, -1.3"}, "origin: should be [latitude, longitude]"),
         ({"layout": "hexagonal"}, "give random, grid, line or the path of a file"),
+        ({"layout": [[50.71, -1.3], [50.72, -1.31]]}, "these look like degrees"),
+        ({"assumed": {"models": {"motion": {"period": 5}}}}, "name the class"),
         ({"version": 2}, "reads format 1, not 2: upgrade"),
     ],
 )
 def test_an_error_names_the_key_and_the_fix(settings, message):
     with pytest.raises(ScenarioError, match=re.escape(message)):
         Scenario(**settings)
+
+
+def test_a_frame_is_a_layout_by_the_names_of_its_columns():
+    layout = Scenario(layout=pd.DataFrame({"y": [1, 2], "x": [30, 40], "name": ["A", "B"]})).layout
+    assert (layout.positions, layout.names) == (((30, 1), (40, 2)), ("A", "B"))
+
+
+def test_assumed_parameters_change_the_worlds_model():
+    motion = {"class": "mine.py:Zigzag", "period": 8, "rate": 2}
+    scenario = Scenario(models={"motion": motion}, assumed={"models": {"motion": {"period": 5}}})
+    assert scenario.believed().models.motion.values == motion | {"period": 5}
 
 
 def test_a_scenario_is_frozen_and_hashable():

@@ -179,15 +179,17 @@ def test_a_class_or_a_constant_that_is_edited_in_a_notebook_takes_effect():
     assert loss_at_100_m(as_record(**physics_fields(first))) == 11
 
 
-def test_a_scenario_file_names_a_class_beside_it_and_an_edit_takes_effect(tmp_path):
+def test_a_scenario_file_names_a_class_beside_it_and_an_edit_takes_effect(tmp_path, capsys):
     (tmp_path / "sea.yaml").write_text("models: {propagation: {class: mine.py:Mine, extra: 3}}")
     for divisor in (10, 5):
         lines = ["from typing import NamedTuple", "class Mine(NamedTuple):", "    extra: float = 0"]
-        lines += ["    def loss(self, line):", f"        return self.extra + line.slant / {divisor}"]
+        lines += ["    def loss(self, line):", f"        return self.extra + line.slant / {divisor}", "print('run')"]
         (tmp_path / "mine.py").write_text("\n".join(lines))
         Scenario.from_yaml(tmp_path / "sea.yaml").to_yaml(tmp_path / "elsewhere" / "saved.yaml")
         saved = Scenario.from_yaml(tmp_path / "elsewhere" / "saved.yaml")
         assert loss_at_100_m(as_record(**physics_fields(saved))) == 3 + 100 / divisor
+        physics_fields(saved)
+        assert capsys.readouterr().out == "run\n"
 
 
 def test_a_class_has_the_same_digest_in_every_process():
