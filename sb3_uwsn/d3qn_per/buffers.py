@@ -3,6 +3,7 @@
 They keep SB3's arrays of shape (rows, n_envs, ...). One transition is a *slot*: ``row * n_envs + env``.
 """
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from sb3_uwsn.jit import kernel
 
 FORMAT_VERSION = 1
 _CPU = th.device("cpu")
+_ROUNDS_BEFORE_WARNING = 5  # of adding and then sampling, with no priority updated
 
 
 class ReplaySamples(NamedTuple):
@@ -76,11 +78,19 @@ def _take(array: np.ndarray, slots: np.ndarray) -> np.ndarray:
     return array.reshape((-1, *array.shape[2:])).take(slots, 0)
 
 
+def _as_arrays(observation: Any) -> Any:
+    if isinstance(observation, dict):
+        return {key: np.asarray(part) for key, part in observation.items()}
+    return np.asarray(observation)
+
+
 def _require_finite(name: str, values: Any) -> None:
     if isinstance(values, dict):
         for key, part in values.items():
             _require_finite(f"{name} {key!r}", part)
-    elif values.dtype.kind == "f" and np.count_nonzero(finite := np.isfinite(values)) < values.size:
+        return
+    values = np.asarray(values)
+    if values.dtype.kind == "f" and np.count_nonzero(finite := np.isfinite(values)) < values.size:
         first = tuple(np.argwhere(~np.atleast_1d(finite))[0].tolist())
         raise InputError(
             f"The environment gave a non-finite {name}: {np.atleast_1d(values)[first]} at index {first}, where the "
@@ -155,13 +165,13 @@ class UniformReplayBuffer(ReplayBuffer):
         """Store one transition from each environment. A non-finite value raises, and leaves the buffer as it was."""
         _require_finite("observation", obs)
         _require_finite("observation", next_obs)
-        _require_finite("reward", np.asarray(reward))
+        _require_finite("reward", reward)
         self.timeouts[self.pos] = 0
         self.unusable[self.pos] = False
         if self.next_action_masks is not None:
             self.next_action_masks[self.pos] = 0xFF
         store: Any = self._storage_class.add
-        store(self, obs, next_obs, action, reward, done, infos)
+        store(self, _as_arrays(obs), _as_arrays(next_obs), np.asarray(action), reward, done, infos)
 
     def set_next_action_masks(self, masks: np.ndarray) -> None:
         """Store the valid actions in the next observations of the transitions just added.
@@ -275,6 +285,9 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
     :param epsilon: Keeps a transition without error in the draw
     """
 
+    _sampled_at: frozenset[int] = frozenset()
+    """The positions at which batches were drawn since priorities were last updated."""
+
     def __init__(self, *args: Any, alpha: float = 0.6, beta: float = 0.4, epsilon: float = 1e-6, **kwargs: Any) -> None:
         if not (0 <= alpha <= 1 and 0 <= beta <= 1 and 0 < epsilon < np.inf):
             raise InputError(
@@ -290,6 +303,16 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
         super().reset()
         self.max_priority = 1.0
         self.tree = SumTree(self.dones.size)
+
+    def set_alpha(self, alpha: float) -> None:
+        """Change the exponent, also in the priorities that are stored. Those stored at 0 are equal, and stay so."""
+        if not 0 <= alpha <= 1:
+            raise InputError(f"Prioritized replay needs alpha from 0 to 1, not {alpha=}.")
+        if self.alpha not in (0, alpha):
+            filled = np.flatnonzero(self.tree.priorities)
+            self.tree.assign(filled, self.tree.priorities[filled] ** (alpha / self.alpha))
+            self.max_priority **= alpha / self.alpha
+        self.alpha = float(alpha)
 
     def _set_row(self, row: int, priorities: float | np.ndarray) -> None:
         self.tree.assign(np.arange(row * self.n_envs, (row + 1) * self.n_envs), np.full(self.n_envs, priorities))
@@ -307,10 +330,21 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
     def _draw(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
         if self.tree.total == 0:
             raise InputError("The replay buffer holds no usable transition: none has a valid next action.")
+        self._warn_if_never_updated()
         # One draw from each of batch_size equal parts of the total priority.
         slots = self.tree.find((np.arange(batch_size) + np.random.random(batch_size)) / batch_size)
         priorities = self.tree.priorities.take(slots)
         return slots, (priorities[priorities.argmin()] / priorities) ** self.beta
+
+    def _warn_if_never_updated(self) -> None:
+        if len(self._sampled_at) < _ROUNDS_BEFORE_WARNING:
+            self._sampled_at |= {self.pos}
+            if len(self._sampled_at) == _ROUNDS_BEFORE_WARNING:
+                warnings.warn(
+                    "Batches are sampled but update_priorities is not called, so replay is not prioritized. SB3's own "
+                    "algorithms never call it. For DQN with priorities, use D3QNPER(dueling=False, double_q=False).",
+                    stacklevel=1,
+                )
 
     def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray | th.Tensor) -> None:
         """Set the priorities of sampled transitions. Bad input raises, and changes no priority.
@@ -326,3 +360,4 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
         priorities, largest = _priorities_from_errors(self.tree.priorities, slots, errors, self.alpha, self.epsilon)
         self.tree.assign(slots, priorities)
         self.max_priority = max(self.max_priority, largest)
+        self._sampled_at = frozenset()

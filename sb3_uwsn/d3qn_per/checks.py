@@ -1,12 +1,19 @@
-"""Refusals, each with its reason, of settings under which training would go wrong in silence."""
+"""Refusals and warnings, each with its reason, for settings under which training would go wrong in silence."""
 
+import warnings
 from typing import Any
 
+import numpy as np
+import torch as th
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecFrameStack, is_vecenv_wrapped
 
 from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuffer
+from sb3_uwsn.d3qn_per.vec_envs import is_rescaled_by_gymnasium
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.subsets import AVAILABLE, ItemLayout
+
+_WITHOUT_LAYOUT = 'build the model with policy_kwargs={"reads_layout": False}'
 
 
 def uses_priorities(prioritized: bool | None, buffer_class: type | None) -> bool:
@@ -22,45 +29,73 @@ def uses_priorities(prioritized: bool | None, buffer_class: type | None) -> bool
     return has_priorities
 
 
-def check_training(model: Any, reads_masks: bool) -> None:
+def check_training(model: Any) -> None:
     """Check a model against its environment."""
     if model.action_space.start != 0:
         raise InputError(f"Actions must start at 0, not at {model.action_space.start}. Shift them with a wrapper.")
-    normalizer = model.get_vec_normalize_env()
-    if model.policy.observed_mask is not None and normalizer is not None and normalizer.norm_obs:
-        raise InputError(
-            "The valid actions are read from the observation, which VecNormalize would rescale. "
-            "Use VecNormalize(env, norm_obs=False)."
-        )
-    if model.policy.observed_mask is not None and is_vecenv_wrapped(model.env, VecFrameStack):
-        raise InputError("The valid actions are read from the observation, which VecFrameStack would shift. Remove it.")
-    if reads_masks and not isinstance(model.replay_buffer, UniformReplayBuffer):
-        raise InputError(
-            f"The environment has action masks, which {type(model.replay_buffer).__name__} cannot store, so the "
-            "target would use invalid actions. Derive the buffer from PrioritizedReplayBuffer or UniformReplayBuffer."
-        )
+    if model.policy.observed_mask is not None:
+        _check_observations_are_raw(model)
     frequency, unit = model.train_freq
     per_update = frequency * model.n_envs
     copies_between_updates = max(model.target_update_interval // model.n_envs, 1) <= frequency
     one_update_at_a_time = model.gradient_steps == 1 and unit == TrainFrequencyUnit.STEP
     if model.n_envs > 1 and model.tau == 1 and one_update_at_a_time and copies_between_updates:
-        raise InputError(
+        warnings.warn(
             f"target_update_interval={model.target_update_interval} counts transitions, and with {model.n_envs} "
-            f"environments each gradient step follows {per_update} of them, so the target network would always equal "
-            f"the online one. Raise it to several times {per_update}, raise gradient_steps, or lower tau."
+            f"environments each gradient step follows {per_update} of them, so the target network will always equal "
+            f"the online one. Raise it to several times {per_update}, raise gradient_steps, or lower tau.",
+            stacklevel=1,
         )
 
 
-def check_same_kind(loaded: Any, current: Any) -> None:
-    """Check a loaded replay buffer against the one that the model made for itself."""
+def _check_observations_are_raw(model: Any) -> None:
+    normalizer = model.get_vec_normalize_env()
+    if normalizer is not None and normalizer.norm_obs:
+        cause = "VecNormalize would rescale. Use VecNormalize(env, norm_obs=False)"
+    elif is_vecenv_wrapped(model.env, VecFrameStack):
+        cause = "VecFrameStack would shift. Remove it"
+    elif is_rescaled_by_gymnasium(model.env):
+        cause = "NormalizeObservation or RescaleObservation would rescale. Remove it"
+    else:
+        return
+    raise InputError(f"The valid actions are read from the observation, which {cause}, or {_WITHOUT_LAYOUT}.")
+
+
+def says_more_than_observations(masks: np.ndarray, observations: Any, policy: Any) -> bool:
+    """Whether masks forbid an action that the policy would take for valid. A garbled observation is refused."""
+    if policy.observed_mask is None:
+        return True
+    observed = policy.observed_mask(th.as_tensor(observations, device=policy.device)).numpy(force=True)
+    if np.array_equal(observed, masks):
+        return False
+    layout = policy.observed_mask.layout
+    if isinstance(layout, ItemLayout) and not np.isin(layout.split(observations)[0][..., AVAILABLE], (0, 1)).all():
+        raise InputError(
+            "The valid actions are read from the observation, but a wrapper has changed the columns that hold them. "
+            f"Remove it, or {_WITHOUT_LAYOUT}."
+        )
+    return bool((observed & ~masks).any())
+
+
+def check_stores_masks(buffer: Any) -> None:
+    """Check the replay buffer of an environment that has masks."""
+    if not isinstance(buffer, UniformReplayBuffer):
+        raise InputError(
+            f"The environment has action masks, which {type(buffer).__name__} cannot store, so the "
+            "target would use invalid actions. Derive the buffer from PrioritizedReplayBuffer or UniformReplayBuffer."
+        )
+
+
+def check_fits(loaded: Any, model: Any, buffer_class: type) -> None:
+    """Check a loaded replay buffer against a model, and the class of buffer that it uses."""
     for name in ("n_envs", "observation_space", "action_space"):
-        if getattr(loaded, name) != getattr(current, name):
+        if getattr(loaded, name) != getattr(model, name):
             raise InputError(
                 f"The saved replay buffer has {name} {getattr(loaded, name)}, but this model has "
-                f"{getattr(current, name)}."
+                f"{getattr(model, name)}."
             )
-    if isinstance(current, UniformReplayBuffer) and type(loaded) is not type(current):
+    if issubclass(buffer_class, UniformReplayBuffer) and type(loaded) is not buffer_class:
         raise InputError(
-            f"The saved replay buffer is a {type(loaded).__name__}, but this model uses a {type(current).__name__}. "
+            f"The saved replay buffer is a {type(loaded).__name__}, but this model uses a {buffer_class.__name__}. "
             "Build the model with that replay_buffer_class."
         )

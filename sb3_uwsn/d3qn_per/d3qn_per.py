@@ -1,8 +1,10 @@
 """The algorithm: DQN with a dueling head, the double target, prioritized replay and action masks."""
 
+import inspect
 import io
 import json
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,11 +21,10 @@ from torch.nn import functional as F
 
 from sb3_uwsn.d3qn_per import checks
 from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuffer
-from sb3_uwsn.d3qn_per.dueling import action_values, best_actions, best_valid
-from sb3_uwsn.d3qn_per.hyperparameters import DEFAULTS, DQN_DEFAULTS, env_attribute, resolve
-from sb3_uwsn.d3qn_per.masks import MASK_METHOD, FinalActionMask, current_masks, next_masks
+from sb3_uwsn.d3qn_per.dueling import best_valid
+from sb3_uwsn.d3qn_per.hyperparameters import DEFAULTS, DQN_DEFAULTS, resolve
+from sb3_uwsn.d3qn_per.masks import MASK_METHOD, FinalActionMask, OfferedMasks
 from sb3_uwsn.d3qn_per.normalization import describe_statistics
-from sb3_uwsn.d3qn_per.optimizer import descend
 from sb3_uwsn.d3qn_per.policies import CnnPolicy, D3QNPolicy, MlpPolicy, MultiInputPolicy
 from sb3_uwsn.d3qn_per.storage import (
     PathOrFile,
@@ -33,7 +34,9 @@ from sb3_uwsn.d3qn_per.storage import (
     read_description,
     write_archive,
 )
+from sb3_uwsn.d3qn_per.vec_envs import env_attribute, is_rescaled_by_gymnasium
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.subsets import SubsetSpace
 
 LOSSES = {"huber": F.smooth_l1_loss, "mse": F.mse_loss}
 _STOCK_POLICIES = {dqn.MlpPolicy: MlpPolicy, dqn.CnnPolicy: CnnPolicy, dqn.MultiInputPolicy: MultiInputPolicy}
@@ -99,6 +102,8 @@ class D3QNPER(DQN):
     ) -> None:
         venv = None if env is None else self._wrap_env(env, verbose)
         values = resolve(locals(), venv)
+        if venv is not None and isinstance(venv.action_space, SubsetSpace) and is_rescaled_by_gymnasium(venv):
+            values["policy_kwargs"].setdefault("reads_layout", False)
         super().__init__(
             policy if isinstance(policy, str) else _STOCK_POLICIES.get(policy, policy),
             venv,  # type: ignore[arg-type]
@@ -121,8 +126,8 @@ class D3QNPER(DQN):
         self.per_alpha: float = values["per_alpha"]
         self.per_beta: float = values["per_beta"]
         self.metadata: dict[str, Any] | None = None
-        self._reads_masks = False
-        self._last_masks: np.ndarray | None = None
+        self._offered_masks: OfferedMasks | None = None
+        self._last_masks: np.ndarray | None = None  # the valid actions in `_last_obs`, unless it shows them itself
         if _init_setup_model:
             self._setup_model()
             self._inspect_env()
@@ -138,22 +143,28 @@ class D3QNPER(DQN):
         if self.replay_buffer_class in (None, UniformReplayBuffer, PrioritizedReplayBuffer):
             self.replay_buffer_class = PrioritizedReplayBuffer if self.prioritized else UniformReplayBuffer
         # SB3 builds the policy and the buffer from these attributes, and drops n_steps once a buffer class is set.
-        given = self.policy_kwargs, self.replay_buffer_kwargs, self.n_steps
-        self.policy_kwargs = {**self.policy_kwargs, "dueling": self.dueling}
+        policy_kwargs = self.policy_kwargs
+        buffer_kwargs = self.replay_buffer_kwargs
+        n_steps = self.n_steps
+        self.policy_kwargs = {**policy_kwargs, "dueling": self.dueling}
         if self.replay_buffer_class and issubclass(self.replay_buffer_class, UniformReplayBuffer):
-            priorities = {"alpha": self.per_alpha, "beta": self.per_beta} if self.prioritized else {}
-            self.replay_buffer_kwargs = {"n_steps": self.n_steps, "gamma": self.gamma, **priorities, **given[1]}
+            self.replay_buffer_kwargs = self._buffer_arguments()
             self.per_alpha = self.replay_buffer_kwargs.get("alpha", self.per_alpha)
             self.per_beta = self.replay_buffer_kwargs.get("beta", self.per_beta)
             self.n_steps = 1
         super()._setup_model()
-        self.policy_kwargs, self.replay_buffer_kwargs, self.n_steps = given
+        self.policy_kwargs = policy_kwargs
+        self.replay_buffer_kwargs = buffer_kwargs
+        self.n_steps = n_steps
+
+    def _buffer_arguments(self) -> dict[str, Any]:
+        priorities = {"alpha": self.per_alpha, "beta": self.per_beta} if self.prioritized else {}
+        return {"n_steps": self.n_steps, "gamma": self.gamma, **priorities, **self.replay_buffer_kwargs}
 
     def _inspect_env(self) -> None:
         """Refuse what would cripple learning on this environment, and note what it offers."""
         assert self.env is not None
-        self._reads_masks = self.policy.observed_mask is None and self.env.has_attr(MASK_METHOD)
-        checks.check_training(self, self._reads_masks)
+        checks.check_training(self)
         self.metadata = env_attribute(self.env, "model_metadata")
         if not is_json_serializable(self.metadata):
             raise InputError("The environment's model_metadata must hold only what JSON can store.")
@@ -184,16 +195,26 @@ class D3QNPER(DQN):
             self.policy.normalization = describe_statistics(normalizer)
 
     def _setup_learn(
-        self, total_timesteps: int, callback: MaybeCallback = None, reset_num_timesteps: bool = True, *args: Any
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        reset_num_timesteps: bool = True,
+        tb_log_name: str = "run",
+        progress_bar: bool = False,
     ) -> tuple[int, BaseCallback]:
         if self.env is None:
             raise InputError("This model has no environment to learn from. Use load(path, env=...) or set_env().")
         self._inspect_env()
-        self._last_masks = None
         self.policy.normalization = None  # from now on, this environment's count
-        if isinstance(self.replay_buffer, UniformReplayBuffer) and (reset_num_timesteps or self._last_obs is None):
+        resets = reset_num_timesteps or self._last_obs is None
+        if resets and isinstance(self.replay_buffer, UniformReplayBuffer):
             self.replay_buffer.truncate_last_trajectory()
-        result = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args)
+        result = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
+        if resets or self._offered_masks is None or self._offered_masks.env is not self.env:
+            self._offered_masks = OfferedMasks(self.env)
+        if resets:
+            self._offered_masks.note(np.ones(self.n_envs, bool), infos=[])
+        self._read_masks(self._last_obs)
         summary = json.dumps(self.hyperparameters)
         self.logger.info(f"Hyperparameters: {summary}")
         self.logger.record("hyperparameters", summary, exclude=("stdout", "log", "json", "csv"))
@@ -221,21 +242,30 @@ class D3QNPER(DQN):
         :param deterministic: Never explore
         :param action_masks: True for each valid action. A subset action space with a layout needs none.
         """
-        return self.policy.predict(
-            observation, state, episode_start, deterministic, action_masks, self.exploration_rate
-        )
+        greedy = partial(self.policy.predict, observation, state, episode_start, deterministic)
+        epsilon = 0.0 if deterministic else self.exploration_rate
+        with self.policy.restricted_to(action_masks):
+            return self.policy.epsilon_greedy(observation, state, epsilon, greedy)
 
     def _sample_action(
         self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        assert self.env is not None and self._last_obs is not None
-        if self._reads_masks and self._last_masks is None:
-            self._last_masks = current_masks(self.env)
-        if self.num_timesteps < learning_starts:
-            actions, _ = self.policy.predict(self._last_obs, action_masks=self._last_masks, exploration_rate=1.0)
-        else:
-            actions, _ = self.predict(self._last_obs, action_masks=self._last_masks)
+        assert self._last_obs is not None
+        predict = partial(self.predict, self._last_obs, deterministic=False)
+        if self._last_masks is not None and "action_masks" in inspect.signature(self.predict).parameters:
+            predict = partial(predict, action_masks=self._last_masks)  # for a subclass that explores in its own way
+        with self.policy.restricted_to(self._last_masks):
+            if self.num_timesteps < learning_starts:
+                actions, _ = self.policy.epsilon_greedy(self._last_obs, None, 1.0, predict)
+            else:
+                actions, _ = predict()
         return actions, actions
+
+    def _read_masks(self, observations: Any) -> None:
+        assert self._offered_masks is not None
+        masks = self._offered_masks.current()
+        adds_to_observation = masks is not None and checks.says_more_than_observations(masks, observations, self.policy)
+        self._last_masks = masks if adds_to_observation else None
 
     def _store_transition(
         self,
@@ -247,13 +277,21 @@ class D3QNPER(DQN):
         infos: list[dict[str, Any]],
     ) -> None:
         super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
-        if self._reads_masks:
-            assert self.env is not None and isinstance(replay_buffer, UniformReplayBuffer)
-            self._last_masks = current_masks(self.env)
-            replay_buffer.set_next_action_masks(next_masks(self._last_masks, dones, infos))
+        assert self._offered_masks is not None
+        had_masks = self._last_masks is not None or getattr(replay_buffer, "next_action_masks", None) is not None
+        self._offered_masks.note(dones, infos)
+        self._read_masks(new_obs)
+        if had_masks or self._last_masks is not None:
+            buffer: Any = replay_buffer
+            checks.check_stores_masks(buffer)
+            buffer.set_next_action_masks(self._offered_masks.following(self._last_masks, dones, infos))
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        self.policy.set_training_mode(True)
+        """Descend on ``mean(w * loss(Q(s, a), y))``, where ``y = r + discount * Q_target(s', a')``.
+
+        ``a'`` is the best valid action: by the online network with ``double_q`` (van Hasselt et al., 2016), and
+        otherwise by the target network. ``w`` are the importance weights of prioritized replay (Schaul et al., 2016).
+        """
         self._update_learning_rate(self.policy.optimizer)
         buffer: Any = self.replay_buffer
         has_priorities = isinstance(buffer, PrioritizedReplayBuffer)
@@ -261,40 +299,44 @@ class D3QNPER(DQN):
             buffer.beta = 1.0 - (1.0 - self.per_beta) * max(self._current_progress_remaining, 0.0)
             self.logger.record("train/per_beta", buffer.beta)
 
-        total_loss = 0.0
+        losses = []
         for _ in range(gradient_steps):
             batch = buffer.sample(batch_size, env=self._vec_normalize_env)
-            targets = self._targets(batch)
-            q_values = action_values(self.q_net, batch.observations, batch.actions.view(-1).long())
+            weights = getattr(batch, "weights", 1.0)  # SB3's buffers have neither weights nor masks
+            next_masks = getattr(batch, "next_action_masks", None)
+            discounts = th.full_like(batch.rewards, self.gamma) if batch.discounts is None else batch.discounts
+
+            # Choosing a' is a prediction: it takes no dropout, and must not move batch norm's statistics.
+            self.policy.set_training_mode(False)
+            with th.no_grad():
+                next_q_values = self.q_net_target(batch.next_observations)
+                ranking = self.q_net(batch.next_observations) if self.double_q else next_q_values
+                next_actions = best_valid(ranking, self.policy.valid_actions(batch.next_observations, next_masks))
+                next_values = next_q_values.gather(1, next_actions[:, None])
+                targets = th.where(batch.dones.bool(), batch.rewards, batch.rewards.addcmul(discounts, next_values))
+
+            self.policy.set_training_mode(True)
+            q_values = self.q_net(batch.observations).gather(1, batch.actions.long())
+            loss = (weights * LOSSES[self.loss](q_values, targets, reduction="none")).mean()
+            losses.append(loss.item())
             if has_priorities:
                 buffer.update_priorities(batch.indices, q_values.detach() - targets)
-            weights = batch.weights.view(-1) if hasattr(batch, "weights") else th.ones_like(targets)
-            loss = LOSSES[self.loss](q_values, targets, reduction="none").dot(weights / targets.numel())
-            descend(self.policy.optimizer, loss, self.max_grad_norm)
-            total_loss += loss.item()
+
+            self.policy.optimizer.zero_grad()
+            loss.backward()
+            if not th.nn.utils.clip_grad_norm_(self.policy.parameters(), self.max_grad_norm).isfinite():
+                raise InputError(
+                    "The gradient is not finite, so training stopped before the weights changed. Check the rewards "
+                    "and observations, or lower the learning rate."
+                )
+            self.policy.optimizer.step()
 
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        self.logger.record("train/loss", total_loss / max(gradient_steps, 1))
-
-    def _targets(self, batch: Any) -> th.Tensor:
-        """``r + discount * Q_target(s', a')`` for each transition, where a' is the best valid action."""
-        with th.no_grad():
-            next_obs = batch.next_observations
-            valid = self.policy.valid_actions(next_obs, getattr(batch, "next_action_masks", None))
-            if self.double_q:
-                next_values = action_values(self.q_net_target, next_obs, best_actions(self.q_net, next_obs, valid))
-            else:
-                q_values = self.q_net_target(next_obs)
-                next_values = q_values.gather(1, best_valid(q_values, valid)[:, None])
-            if batch.discounts is None:
-                returns = batch.rewards.add(next_values.view(-1, 1), alpha=self.gamma)
-            else:
-                returns = batch.rewards.addcmul(next_values.view(-1, 1), batch.discounts)
-            return th.where(batch.dones.bool(), batch.rewards, returns).view(-1)
+        self.logger.record("train/loss", sum(losses) / max(gradient_steps, 1))
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_reads_masks", "_last_masks"]
+        return [*super()._excluded_save_params(), "_offered_masks", "_last_masks"]
 
     def save(
         self, path: PathOrFile, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None
@@ -326,15 +368,22 @@ class D3QNPER(DQN):
             super().save_replay_buffer(file)
 
     def load_replay_buffer(self, path: PathOrFile, truncate_last_traj: bool = True) -> None:
-        """As in SB3. A buffer that does not fit this model is refused, and the current one is kept."""
+        """As in SB3, and the buffer takes this model's settings. One that does not fit is refused."""
         current = self.replay_buffer
+        buffer_class: Any = self.replay_buffer_class if current is None else type(current)
         try:
             super().load_replay_buffer(path, truncate_last_traj)
-            checks.check_same_kind(self.replay_buffer, current)
+            checks.check_fits(self.replay_buffer, self, buffer_class)
         except BaseException:
             self.replay_buffer = current
             raise
-        if isinstance(self.replay_buffer, UniformReplayBuffer) and isinstance(current, UniformReplayBuffer):
-            self.replay_buffer.n_steps, self.replay_buffer.gamma = current.n_steps, current.gamma
+        loaded = self.replay_buffer
+        settings = self._buffer_arguments()
+        if isinstance(loaded, UniformReplayBuffer):
+            loaded.n_steps = settings["n_steps"]
+            loaded.gamma = settings["gamma"]
             if truncate_last_traj:
-                self.replay_buffer.truncate_last_trajectory()
+                loaded.truncate_last_trajectory()
+        if isinstance(loaded, PrioritizedReplayBuffer):
+            loaded.set_alpha(self.per_alpha)
+            loaded.epsilon = settings.get("epsilon", loaded.epsilon)

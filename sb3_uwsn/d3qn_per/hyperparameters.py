@@ -7,6 +7,7 @@ from typing import Any
 from stable_baselines3 import DQN
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_uwsn.d3qn_per.vec_envs import env_attribute
 from sb3_uwsn.errors import InputError
 
 _NOT_TUNED = {"policy", "env", "stats_window_size", "tensorboard_log", "verbose", "seed", "device", "_init_setup_model"}
@@ -23,11 +24,6 @@ DEFAULTS: dict[str, Any] = {
     "per_alpha": 0.6,
     "per_beta": 0.4,
 }
-
-
-def env_attribute(env: VecEnv | None, name: str) -> Any:
-    """An attribute of the first environment, also under wrappers, or None."""
-    return env.get_attr(name, [0])[0] if env is not None and env.has_attr(name) else None
 
 
 def resolve(arguments: dict[str, Any], env: VecEnv | None) -> dict[str, Any]:

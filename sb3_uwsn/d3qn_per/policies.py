@@ -1,6 +1,10 @@
 """Policies that choose among valid actions only."""
 
-from functools import cached_property
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -8,23 +12,26 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
-from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
+from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
-from sb3_uwsn.d3qn_per.dueling import DuelingQNetwork, best_actions
+from sb3_uwsn.d3qn_per.dueling import DuelingQNetwork, best_valid
 from sb3_uwsn.d3qn_per.masks import as_masks
-from sb3_uwsn.d3qn_per.optimizer import FusedAdam
 from sb3_uwsn.d3qn_per.subset_network import SubsetMask, SubsetQNetwork
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.subsets import ItemLayout, SubsetSpace
 
-# Parts that a stored description can name. None of them behaves differently in training and in evaluation.
+# Parts that a stored description can name.
 EXTRACTORS = (FlattenExtractor, NatureCNN, CombinedExtractor)
 ACTIVATIONS = (
     *(nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.SELU, nn.CELU, nn.GELU, nn.SiLU, nn.Mish, nn.Hardswish),
     *(nn.Tanh, nn.Hardtanh, nn.Sigmoid, nn.Softplus, nn.Softsign, nn.Identity),
 )
-_LAYERS = (nn.Linear, nn.Conv2d, nn.LayerNorm, nn.Flatten, nn.Sequential, nn.ModuleDict, nn.ModuleList, QNetwork)
+
+Prediction = tuple[np.ndarray, tuple[np.ndarray, ...] | None]
+
+# SB3's `predict` and `_predict` take no mask, and users override them, so a call's masks travel beside it.
+_restrictions: ContextVar[tuple[tuple["D3QNPolicy", Any], ...]] = ContextVar("restrictions", default=())
 
 
 def _check_layout(actions: SubsetSpace, observations: spaces.Space) -> None:
@@ -36,8 +43,13 @@ def _check_layout(actions: SubsetSpace, observations: spaces.Space) -> None:
     if not fits:
         raise InputError(
             f"Observations of shape {observations.shape} do not have the layout from which the action space reads "
-            "its valid actions. Remove any wrapper that reshapes or stacks them."
+            "its valid actions. Remove any wrapper that reshapes or stacks them, or pass "
+            'policy_kwargs={"reads_layout": False}.'
         )
+
+
+def _parts(obs: PyTorchObs) -> list[th.Tensor]:
+    return list(obs.values()) if isinstance(obs, dict) else [obs]
 
 
 class D3QNPolicy(DQNPolicy):
@@ -46,49 +58,50 @@ class D3QNPolicy(DQNPolicy):
     :param dueling: Split the last layer into a state value and advantages
     :param shared_weights: On a subset action space that allows it, score all items with the same weights.
         A custom features extractor turns this off.
+    :param reads_layout: On a subset action space with a layout, read the valid actions from the observation. Without
+        it, wrappers may change observations freely, weights are not shared, and ``predict`` needs ``action_masks``.
     """
 
     action_space: spaces.Discrete
-    _on_device: th.Tensor
 
     normalization: dict[str, Any] | None = None
     """The ``VecNormalize`` statistics that it was trained under, as JSON. ``predict`` does not apply them."""
 
-    def __init__(self, *args: Any, dueling: bool = True, shared_weights: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, dueling: bool = True, shared_weights: bool = True, reads_layout: bool = True, **kwargs: Any
+    ) -> None:
         self.dueling = dueling
         self.shared_weights = shared_weights
+        self.reads_layout = reads_layout
         super().__init__(*args, **kwargs)
 
     def _build(self, lr_schedule: Schedule) -> None:
-        self.register_buffer("_on_device", th.empty(0), persistent=False)
         space = self.action_space
-        if isinstance(space, SubsetSpace):
+        self.observed_mask: SubsetMask | None = None
+        if self.reads_layout and isinstance(space, SubsetSpace) and space.layout is not None:
             _check_layout(space, self.observation_space)
+            self.observed_mask = SubsetMask(space)
         self.shared_weights = (
             self.shared_weights
+            and self.reads_layout
             and isinstance(space, SubsetSpace)
             and space.shares_weights
             and self.features_extractor_class is FlattenExtractor
         )
-        self.observed_mask = SubsetMask(space) if isinstance(space, SubsetSpace) and space.layout is not None else None
         self.q_net = self.make_q_net()
         self.q_net_target = self.make_q_net()
         self.q_net_target.load_state_dict(self.q_net.state_dict())
-        self.q_net_target.eval()
-        self._initial_learning_rate = lr_schedule(1)
-        modeless = (*EXTRACTORS, *ACTIVATIONS, *_LAYERS, DuelingQNetwork)
-        self.has_training_mode = any(
-            type(module) not in modeless and type(module).__module__ != SubsetQNetwork.__module__
-            for module in self.q_net.modules()
-        )
+        self.q_net_target.set_training_mode(False)
+        # As in SB3, the optimizer has the parameters that the network was built with.
+        options: dict[str, Any] = {"lr": lr_schedule(1), **self.optimizer_kwargs}
+        if self.optimizer_class is th.optim.Adam and not {"foreach", "differentiable"} & set(options):
+            options.setdefault("fused", True)
+        self._make_optimizer = partial(self.optimizer_class, list(self.q_net.parameters()), **options)
 
     @cached_property
     def optimizer(self) -> th.optim.Optimizer:  # type: ignore[override]
         """Made on first use: a policy that only predicts is spared PyTorch's slow import of its compiler."""
-        options: dict[str, Any] = {"lr": self._initial_learning_rate, **self.optimizer_kwargs}
-        if self.optimizer_class is th.optim.Adam and not {"fused", "foreach", "differentiable"} & set(options):
-            return FusedAdam(self.q_net.parameters(), **options)
-        return self.optimizer_class(self.q_net.parameters(), **options)
+        return self._make_optimizer()
 
     def make_q_net(self) -> Any:
         if self.shared_weights and isinstance(self.action_space, SubsetSpace):
@@ -97,24 +110,24 @@ class D3QNPolicy(DQNPolicy):
             return DuelingQNetwork(**self._update_features_extractor(self.net_args))
         return super().make_q_net()
 
-    @property
-    def device(self) -> th.device:
-        return self._on_device.device  # SB3 searches the modules for a parameter, at every prediction
-
     def obs_to_tensor(self, observation: np.ndarray | dict[str, np.ndarray]) -> tuple[PyTorchObs, bool]:
-        # An array of exactly the space's shape needs none of SB3's costly checks and conversions.
-        shape = self.observation_space.shape
-        if isinstance(observation, np.ndarray) and shape and shape in (observation.shape, observation.shape[1:]):
-            batched = observation.ndim > len(shape)
-            return th.from_numpy(np.array(observation, order="C", ndmin=len(shape) + 1)).to(self.device), batched
-        return super().obs_to_tensor(observation)
+        """As in SB3, but it refuses a value that is not finite, for which every action would tie."""
+        if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
+            raise InputError("predict() got the (observation, info) pair of Gymnasium's reset(). Pass the observation.")
+        obs, batched = super().obs_to_tensor(observation)
+        if not all(np.isfinite(part.numpy(force=True)).all() for part in _parts(obs) if part.is_floating_point()):
+            raise InputError("The observation holds NaN or infinity, so no action is better than another.")
+        return obs, batched
 
-    def set_training_mode(self, mode: bool) -> None:
-        # Visiting every module twice a step is costly, and only layers such as dropout need it.
-        if self.has_training_mode:
-            self.q_net.train(mode)
-        if self.training != mode:
-            self.training = mode
+    @contextmanager
+    def restricted_to(self, action_masks: np.ndarray | None) -> Iterator[None]:
+        """Within the block, this policy's predictions keep to these masks too."""
+        added = () if action_masks is None else ((self, action_masks),)
+        token = _restrictions.set(_restrictions.get() + added)
+        try:
+            yield
+        finally:
+            _restrictions.reset(token)
 
     def valid_actions(self, obs: PyTorchObs, action_masks: th.Tensor | None = None) -> th.Tensor | None:
         """The actions that both the observation and the given masks allow, or None if neither restricts them."""
@@ -123,8 +136,27 @@ class D3QNPolicy(DQNPolicy):
         observed = self.observed_mask(obs)
         return observed if action_masks is None else observed & action_masks
 
+    def _choices(self, obs: PyTorchObs) -> th.Tensor | None:
+        """The valid actions within :meth:`restricted_to`."""
+        rows = _parts(obs)[0]
+        n_actions = int(self.action_space.n)
+        given = [as_masks(masks, len(rows), n_actions) for policy, masks in _restrictions.get() if policy is self]
+        if not given:
+            if not self.reads_layout:
+                warnings.warn("This policy cannot see which actions are valid: pass action_masks.", stacklevel=1)
+            return self.valid_actions(obs)
+        valid = self.valid_actions(obs, th.as_tensor(np.logical_and.reduce(given), device=rows.device))
+        if valid is not None and not valid.any(dim=1).all():
+            raise InputError("An action mask allows no action. Allow one, or end the episode there.")
+        return valid
+
     def _predict(self, obs: PyTorchObs, deterministic: bool = True) -> th.Tensor:
-        return best_actions(self.q_net, obs, self.valid_actions(obs))
+        """The network's own choice, or the best valid action where that is not valid."""
+        actions = super()._predict(obs, deterministic)
+        if (valid := self._choices(obs)) is None:
+            return actions
+        allowed = valid.gather(1, actions.view(-1, 1)).view(-1)
+        return actions if allowed.all() else th.where(allowed, actions, best_valid(self.q_net(obs), valid))
 
     def predict(
         self,
@@ -134,7 +166,7 @@ class D3QNPolicy(DQNPolicy):
         deterministic: bool = False,
         action_masks: np.ndarray | None = None,
         exploration_rate: float = 0.0,
-    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+    ) -> Prediction:
         """The best valid action for one observation or a batch, and ``state`` unchanged.
 
         :param observation: One observation or a batch
@@ -144,38 +176,38 @@ class D3QNPolicy(DQNPolicy):
         :param action_masks: True for each valid action, one row per observation
         :param exploration_rate: Each observation's own chance of a random valid action
         """
-        if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
-            raise InputError("predict() got the (observation, info) pair of Gymnasium's reset(). Pass the observation.")
-        self.set_training_mode(False)
-        obs, batched = self.obs_to_tensor(observation)
-        some_obs = next(iter(obs.values())) if isinstance(obs, dict) else obs
-        n_rows, n_actions = some_obs.shape[0], int(self.action_space.n)
-        if self.observed_mask is not None:
-            obs = some_obs.float()
+        greedy = partial(super().predict, observation, state, episode_start, deterministic)
+        with self.restricted_to(action_masks):
+            return self.epsilon_greedy(observation, state, 0.0 if deterministic else exploration_rate, greedy)
 
-        with th.no_grad():
-            if action_masks is None:
-                valid = self.valid_actions(obs)
-            else:
-                given = th.from_numpy(as_masks(action_masks, n_rows, n_actions)).to(some_obs.device)
-                valid = self.valid_actions(obs, given)
-                if valid is not None and not valid.numpy(force=True).any(axis=1).all():
-                    raise InputError("An action mask allows no action. Allow one, or end the episode there.")
-            rate = 0.0 if deterministic else exploration_rate
-            explorers = (np.random.random(n_rows) < rate).nonzero()[0] if rate else ()
-            if len(explorers) < n_rows:
-                actions = best_actions(self.q_net, obs, valid).numpy(force=True)
-            else:
-                actions = np.empty(n_rows, np.int64)
-            if len(explorers) and valid is None:
-                actions[explorers] = np.random.randint(n_actions, size=len(explorers))
-            elif len(explorers) and valid is not None:
-                ranks = valid.numpy(force=True)[explorers].cumsum(axis=1)
-                actions[explorers] = (ranks > np.random.randint(ranks[:, -1:])).argmax(axis=1)
+    def epsilon_greedy(
+        self,
+        observation: np.ndarray | dict[str, np.ndarray],
+        state: tuple[np.ndarray, ...] | None,
+        epsilon: float,
+        greedy: Callable[[], Prediction],
+    ) -> Prediction:
+        """What ``greedy()`` predicts, but each row has the chance ``epsilon`` of a random valid action instead."""
+        if not epsilon:
+            return greedy()
+        obs, batched = self.obs_to_tensor(observation)
+        n_rows = len(_parts(obs)[0])
+        (explorers,) = (np.random.random(n_rows) < epsilon).nonzero()
+        if len(explorers) == 0:
+            return greedy()
+        actions = np.empty(n_rows, np.int64)
+        if len(explorers) < n_rows:
+            actions[:], state = greedy()
+        if (valid := self._choices(obs)) is None:
+            actions[explorers] = np.random.randint(int(self.action_space.n), size=len(explorers))
+        else:
+            ranks = valid.numpy(force=True)[explorers].cumsum(axis=1)
+            actions[explorers] = (ranks > np.random.randint(ranks[:, -1:])).argmax(axis=1)
         return (actions if batched else actions.reshape(())), state
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        return {**super()._get_constructor_parameters(), "dueling": self.dueling, "shared_weights": self.shared_weights}
+        own = {"dueling": self.dueling, "shared_weights": self.shared_weights, "reads_layout": self.reads_layout}
+        return super()._get_constructor_parameters() | own
 
 
 MlpPolicy = D3QNPolicy

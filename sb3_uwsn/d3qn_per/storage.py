@@ -111,6 +111,8 @@ def describe(policy: D3QNPolicy, **details: Any) -> dict[str, Any]:
         "dueling": bool(policy.dueling),
         "shared_weights": bool(policy.shared_weights),
     }
+    if not policy.reads_layout:
+        arguments["reads_layout"] = False
     return {**description, "policy": arguments}
 
 

@@ -1,8 +1,12 @@
 """The Q-network that shares its weights across the items of a subset action space, and that space's mask."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 
@@ -50,7 +54,7 @@ def _adjugate(matrix: Sequence[th.Tensor]) -> tuple[list[th.Tensor], th.Tensor]:
     return adjugate, (xx * adjugate[0] + xy * adjugate[1] + xz * adjugate[3]).clamp_min(_TINY)
 
 
-class SubsetQNetwork(nn.Module):
+class SubsetQNetwork(BasePolicy):
     """Q-values of all subsets, from weights that depend on neither the number of items nor the subsets' size.
 
     Information matrices add, so the spread that each subset would leave (the root of the posterior covariance's
@@ -70,10 +74,14 @@ class SubsetQNetwork(nn.Module):
     incidence: th.Tensor
 
     def __init__(self, space: SubsetSpace, net_arch: list[int], activation_fn: type[nn.Module], dueling: bool) -> None:
-        super().__init__()
         if not isinstance(space.layout, ItemLayout):
             raise InputError("shared weights need an action space with an ItemLayout")
-        self.layout, self.dueling = space.layout, dueling
+        n_columns = space.n_items * space.layout.row_size + space.layout.context_size
+        super().__init__(spaces.Box(-np.inf, np.inf, (n_columns,)), space)
+        self.layout = space.layout
+        self.net_arch = net_arch
+        self.activation_fn = activation_fn
+        self.dueling = dueling
         self.register_buffer("incidence", th.tensor(space.incidence), persistent=False)
 
         def mlp(n_inputs: int) -> nn.Sequential:
@@ -114,3 +122,14 @@ class SubsetQNetwork(nn.Module):
         weight, item_terms, value = self.terms(items, context)
         advantage = th.addcmul(item_terms @ self.incidence, weight, self.spreads(items, context))
         return advantage + (value - advantage.mean(1, keepdim=True)) if self.dueling else advantage
+
+    def _predict(self, observation: Any, deterministic: bool = True) -> th.Tensor:
+        return self(observation).argmax(dim=1)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return {
+            "space": self.action_space,
+            "net_arch": self.net_arch,
+            "activation_fn": self.activation_fn,
+            "dueling": self.dueling,
+        }

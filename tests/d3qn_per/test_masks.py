@@ -100,7 +100,7 @@ def test_what_would_garble_an_observed_mask_is_refused():
 
 def test_a_buffer_that_cannot_hold_masks_is_refused():
     with pytest.raises(ValueError, match="cannot store"):
-        small_model(MaskedMaze(), replay_buffer_class=ReplayBuffer)
+        small_model(MaskedMaze(), replay_buffer_class=ReplayBuffer).learn(1)
 
 
 def test_actions_must_start_at_zero():

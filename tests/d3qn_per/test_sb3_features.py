@@ -136,10 +136,10 @@ def test_bad_settings_are_refused(arguments, reason):
         small_model(**arguments)
 
 
-def test_a_target_network_that_would_never_lag_is_refused():
+def test_a_target_network_that_would_never_lag_gets_a_warning():
     settings = {"env": make_vec_env(Noise, 16), "target_update_interval": 30, "train_freq": 1}
-    with pytest.raises(ValueError, match="always equal"):
-        small_model(**settings)
+    with pytest.warns(UserWarning, match="always equal"):
+        assert small_model(**settings).learn(48)._n_updates == 2
     for remedy in ({"gradient_steps": 8}, {"tau": 0.05}, {"target_update_interval": 160}):
         model = small_model(**settings | remedy).learn(48)
         assert not th.equal(*(network.q_net[0].weight for network in (model.q_net, model.q_net_target)))

@@ -8,7 +8,6 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_vec_env
 
 from sb3_uwsn.d3qn_per import D3QNPER
-from sb3_uwsn.d3qn_per.optimizer import FusedAdam
 
 from .toys import SMALL, VALID, MaskedMaze, Maze, Noise, Shelf, exact_q_values, small_model, weights
 
@@ -69,22 +68,7 @@ def test_an_update_follows_the_equations(env, double_q, loss):
 def test_the_dueling_head_centres_each_rows_advantages(net_arch):
     network, observations = small_model(Noise(), policy_kwargs={"net_arch": net_arch}).q_net, th.randn(7, 3)
     advantages, value = network.q_net(observations).split([3, 1], dim=1)
-    expected, actions = value + advantages - advantages.mean(dim=1, keepdim=True), th.arange(7) % 3
-    th.testing.assert_close(network(observations), expected)
-    th.testing.assert_close(network.values_of(observations, actions), expected[range(7), actions])
-
-
-@pytest.mark.parametrize("options", [{}, {"amsgrad": True, "weight_decay": 0.1, "betas": (0.8, 0.9), "eps": 0.01}])
-def test_the_fused_optimizer_equals_adam(options):
-    results = []
-    for optimizer_class in (FusedAdam, th.optim.Adam):
-        parameter, unused = th.nn.Parameter(th.arange(4.0)), th.nn.Parameter(th.ones(1))
-        optimizer = optimizer_class([parameter, unused], lr=0.1, **options)
-        for _ in range(5):
-            parameter.grad = parameter.detach().sin()
-            optimizer.step()
-        results.append([parameter, unused])
-    th.testing.assert_close(*results)
+    th.testing.assert_close(network(observations), value + advantages - advantages.mean(dim=1, keepdim=True))
 
 
 @pytest.mark.parametrize("env", [Maze, MaskedMaze])
@@ -110,9 +94,10 @@ def test_the_double_target_overestimates_less():
         model = small_model(Noise(spaces.Discrete(5), 20), double_q=double_q, batch_size=32, **settings).learn(600)
         return model.q_net(th.arange(5)).mean().item()
 
-    double, single = ([bias(double_q, seed) for seed in range(2)] for double_q in (True, False))
-    assert max(double) < min(single)
-    assert min(single) > 0.5
+    # Each seed's rewards shift both estimates alike, so they are compared seed by seed.
+    double, single = np.array([[bias(double_q, seed) for seed in range(4)] for double_q in (True, False)])
+    assert (double < single).all()
+    assert single.mean() > 0.5
 
 
 def test_beta_rises_linearly_to_one():
