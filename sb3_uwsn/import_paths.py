@@ -53,9 +53,9 @@ def import_object(path: str) -> Any:
 
 def _refusal(path: str) -> InputError:
     return InputError(
-        f"{path} is no scheduler, and is not your own code, so it is refused. An import path may name what "
-        "your own files define, or a package that was installed from its source or that lists sb3-uwsn among its "
-        "dependencies"
+        f"{path} is no scheduler or model of ours, and is not your own code, so it is refused. An import path may "
+        "name what your own files define, or a package that was installed from its source or that lists sb3-uwsn "
+        "among its dependencies"
     )
 
 

@@ -29,7 +29,8 @@ def locate(
     :param levels: Received levels in dB, which weigh the bearings. They are used if every bearing has one.
     :param positions: As for :class:`OnlineTracker`.
     """
-    nodes, ignored = Nodes(live_scenario(scenario, positions)), Counter[str]()
+    nodes = Nodes(live_scenario(scenario, positions))
+    ignored = Counter[str]()
     azimuths = nodes.read_angles(bearings, "bearings", MOST_AZIMUTH, ignored)
     known = {} if levels is None else nodes.read(levels, "levels", ignored)
     if ignored["unknown node"]:

@@ -150,9 +150,11 @@ class Nodes:
         if not known:
             return {}
         indices = list(known.values())
-        model, places = self.model[0], self.positions[indices]
+        model = self.model[0]
+        places = self.positions[indices]
         if near is None:
-            near, variance = places[:, :2].mean(0), model["sensing_range"] ** 2 / 2
+            near = places[:, :2].mean(0)
+            variance = model["sensing_range"] ** 2 / 2
         losses = kernels.losses(self.model, places, float(near[0]), float(near[1]), float(variance))
         least = max(model["member_level"], model["head_level"]) + 1 / (1 + losses)  # which keeps the nearest loudest
         levels = np.maximum(sum(self.scenario.target.source_level_db) / 2 - losses, least)

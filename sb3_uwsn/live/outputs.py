@@ -15,7 +15,8 @@ _DECIMALS |= {"all_nodes_east_m": 3, "all_nodes_north_m": 3, "energy_j": 9}
 
 def track_table(replay: Replay, truth: np.ndarray | None) -> pd.DataFrame:
     """The scheduled run, step by step from 1. Positions are empty where nothing has been heard to track."""
-    log, table = replay.log, replay.scheduled.steps.copy()
+    log = replay.log
+    table = replay.scheduled.steps.copy()
     table[["all_nodes_east_m", "all_nodes_north_m"]] = replay.everyone.positions
     if truth is not None:
         table["error_m"] = np.hypot(*(replay.scheduled.positions - truth).T)

@@ -13,7 +13,9 @@ from sb3_uwsn.evaluation.figures import COLOURS, encode
 from sb3_uwsn.evaluation.pages import render_page
 from sb3_uwsn.live.replay import Replay
 
-MOST_POINTS, MOST_LABELS, MOST_NODE_ROWS = 20_000, 20, 200
+MOST_POINTS = 20_000
+MOST_LABELS = 20
+MOST_NODE_ROWS = 200
 SUSPECT_SIGMA = 15.0
 """Degrees. Working sensors fit one target's track better than this."""
 
@@ -21,7 +23,8 @@ SUSPECT_SIGMA = 15.0
 def summary(replay: Replay, truth: np.ndarray | None, name: str) -> list[str]:
     """The result, and what the reader must know to judge it."""
     scores = replay.scores(truth)
-    own, every = scores.loc["scheduled"], scores.loc["everyone"]
+    own = scores.loc["scheduled"]
+    every = scores.loc["everyone"]
     saved = 100 * (1 - own["energy"] / every["energy"]) if every["energy"] else 0.0
     lines = [
         f"{name} spends {abs(saved):.1f}% {'less' if saved >= 0 else 'more'} energy than waking every node: "
@@ -99,7 +102,8 @@ def _node_table(replay: Replay) -> pd.DataFrame:
 
 def _map(replay: Replay, truth: np.ndarray | None) -> Figure:
     figure = Figure((8, 6), layout="constrained")
-    axes, nodes = figure.subplots(), replay.layout.positions[:, :2]
+    axes = figure.subplots()
+    nodes = replay.layout.positions[:, :2]
     unit, metres = ("km", 1000) if np.ptp(nodes, axis=0).max() > 5000 else ("m", 1)
     shown = slice(None, None, math.ceil(len(replay.scored) / MOST_POINTS))
     dots: dict[str, Any] = {"ls": "", "marker": ".", "ms": 3, "alpha": 0.4, "mew": 0}

@@ -81,7 +81,8 @@ class OnlineTracker:
         self.scheduler = as_scheduler(scheduler, priced, trust, observation_fn or parts_of(scenario).observation_fn)
         self._has_doubted = False
         self.ignored = Counter()
-        self._networks, self._clock = self._nodes.deploy(self.scenario.n_candidates), _Clock()
+        self._networks = self._nodes.deploy(self.scenario.n_candidates)
+        self._clock = _Clock()
         # The networks hold the step's reports unfused, so that one that comes later gives the same result.
         self._fused: TrackerState | None = None
 
@@ -188,7 +189,8 @@ class OnlineTracker:
         if matrix is not None and not (np.allclose(matrix, matrix.T) and np.linalg.eigvalsh(matrix)[0] > 0):
             raise InputError("covariance: expected a symmetric, positive definite matrix")
         self._advance(time)
-        networks, motion = self._networks, [X, Y, VX, VY]
+        networks = self._networks
+        motion = [X, Y, VX, VY]
         kernels.cue(networks, (place[0], place[1], place[2]), tuple(speed))
         if matrix is not None:
             networks.covariance[0][np.ix_(motion, motion)] = matrix
@@ -213,7 +215,8 @@ class OnlineTracker:
 
     def nominal_levels(self, nodes: Iterable[Any]) -> dict[Any, float]:
         """Levels for :meth:`listen`, for nodes that detect a target but measure no level. The nearest are loudest."""
-        state, reach = self.state, self.scenario.sensor.range
+        state = self.state
+        reach = self.scenario.sensor.range
         variance = float(state.covariance.trace())
         known = state.tracking and variance < reach**2
         return self._nodes.nominal_levels(nodes, state.estimate if known else None, variance)
@@ -236,7 +239,9 @@ class OnlineTracker:
         n_known = 3 if self._nodes.has_depths else 2  # assumed depths stay as they were saved
         if (moved := np.abs(charted - self._nodes.positions)[:, :n_known].max(1) > 0.01).any():
             raise InputError(f"{path} was saved with node {self.names[moved.argmax()]} in another place")
-        self._networks, self._clock, self._fused = networks, _Clock(**header["clock"]), None
+        self._networks = networks
+        self._clock = _Clock(**header["clock"])
+        self._fused = None
         self._show_progress()
         self.ignored = Counter(header["ignored"])
         for name, generator in self._generators().items():
@@ -256,10 +261,12 @@ class OnlineTracker:
             for own, fused in zip(self._networks[1:], self.state.arrays[1:], strict=True):
                 own.view(np.uint8)[:] = fused.view(np.uint8)  # as records, they would be copied field by field
             self._networks.status["n_candidates"] = 0
-            clock.steps_done, clock.in_step = clock.steps_done + 1, False
+            clock.steps_done = clock.steps_done + 1
+            clock.in_step = False
         if clock.time is not None and time > clock.time:
             kernels.wait(self._networks, float(time) - clock.time)
-        clock.time, self._fused = float(time), None
+        clock.time = float(time)
+        self._fused = None
         self._show_progress()
 
     def _show_progress(self) -> None:

@@ -99,11 +99,8 @@ def _let_kernels_call(name: str) -> None:
 
 def _methods(kind: type) -> Iterator[tuple[str, FunctionType]]:
     for name, value in inspect.getmembers_static(kind, inspect.isfunction):
-        if (
-            value.__module__ != "collections"
-            and not name.startswith("__")
-            and name not in ("_asdict", "_replace", "check")
-        ):
+        is_generated = value.__module__ == "collections" or name.startswith("__") or name in ("_asdict", "_replace")
+        if not is_generated and name != "check":
             yield name, value
 
 
@@ -161,6 +158,10 @@ class _Copier:
         self._note(kind._fields, kind._field_defaults)
         if not any(_methods(kind)):  # such as Target, which must stay the very same class
             return kind
+        # These are not compiled, but the copy must not outlive an edit to them either.
+        self._note([vars(base).get("__annotations__") for base in kind.__mro__])
+        if isinstance(check := getattr(kind, "check", None), FunctionType):
+            self._note_code(check.__code__)
         bases = (kind,) if kind._fields else (_Padding, kind)
         frozen = self._copies[id(kind)] = type(kind.__name__, bases, {"__slots__": (), "__module__": kind.__module__})
         for name, method in _methods(kind):
@@ -178,14 +179,18 @@ class _Copier:
         copy = self._copies[id(function)] = FunctionType(code, own_globals, None, function.__defaults__, cells)
         self.functions.append(copy)
         self.copy(function.__defaults__)
+        self._note_code(code)
         for each in _all_code(code):
-            self._note(each.co_code, each.co_names, [c for c in each.co_consts if not isinstance(c, CodeType)])
             for name in each.co_names:
                 if name in function.__globals__:
                     own_globals[name] = self.copy(function.__globals__[name], each.co_names)
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             cell.cell_contents = self.copy(original.cell_contents, code.co_names)
         return copy
+
+    def _note_code(self, code: CodeType) -> None:
+        for each in _all_code(code):
+            self._note(each.co_code, each.co_names, [c for c in each.co_consts if not isinstance(c, CodeType)])
 
     def _note(self, *values: Any) -> None:
         self.hash.update(repr(values).encode())

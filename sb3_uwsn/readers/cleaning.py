@@ -6,7 +6,8 @@ WINDOW = 7  # fixes in a running median, which therefore sees through three wild
 JITTER = 50.0  # m that a good fix may be off
 CLOCK_SLACK = 5.0  # s that a time stamp may be off
 WILD_FACTOR = 4.0  # times the usual pace
-GAP_FACTOR, SHORTEST_GAP = 5.0, 200.0
+GAP_FACTOR = 5.0
+SHORTEST_GAP = 200.0
 MOORED_TIME = 300.0
 
 _BATCH = 20_000
@@ -54,7 +55,10 @@ def find_wild(fixes: Fixes, max_speed: float) -> np.ndarray:
         near = _windows(part, starts[run], lengths[run], WINDOW)
         off = np.abs(fixes.points[part] - _median(fixes.points.real[near]) - 1j * _median(fixes.points.imag[near]))
         far = (off > JITTER) & (lengths[run] > 2)
-        part, run, near, off = part[far], run[far], near[far], off[far]
+        part = part[far]
+        run = run[far]
+        near = near[far]
+        off = off[far]
         windows = (_windows(part, starts[run] + 1, lengths[run] - 1, size) for size in (2 * WINDOW + 1, 5))
         wide, narrow = (_median(steps[window] / np.maximum(fixes.intervals[window], 1e-3)) for window in windows)
         # At a target's ends the window is lopsided, and a brief departure from a mooring must not look wild.
@@ -66,7 +70,8 @@ def find_wild(fixes: Fixes, max_speed: float) -> np.ndarray:
 
 def find_breaks(fixes: Fixes, max_gap: float | None, max_speed: float) -> np.ndarray:
     """True at each fix that starts a new piece: a target's first, or one after a silence or an impossible jump."""
-    first, intervals = fixes.first, fixes.intervals
+    first = fixes.first
+    intervals = fixes.intervals
     breaks = first | (np.abs(fixes.moves) > JITTER + max_speed * (intervals + CLOCK_SLACK))
     if max_gap is not None:
         return breaks | (intervals > max_gap)
@@ -87,7 +92,8 @@ def find_breaks(fixes: Fixes, max_gap: float | None, max_speed: float) -> np.nda
 
 def find_moored(fixes: Fixes, breaks: np.ndarray, min_speed: float) -> np.ndarray:
     """Fixes in a spell of five minutes or more in which the target got no further than ``min_speed`` would take it."""
-    times, points = fixes.times, fixes.points
+    times = fixes.times
+    points = fixes.points
     moored = _find_spells(fixes, breaks, min_speed)
 
     # What is left may be too short for that test: a brief piece, or a swing at anchor between two spells.
@@ -114,7 +120,8 @@ def _find_spells(fixes: Fixes, breaks: np.ndarray, min_speed: float) -> np.ndarr
 
 def _stays(fixes: Fixes, begins: np.ndarray, ends: np.ndarray, min_speed: float) -> np.ndarray:
     """Those of ``begins`` from which the target got no further, up to its end, than ``min_speed`` would take it."""
-    homes, reach = fixes.points[begins], min_speed * (fixes.times[ends] - fixes.times[begins])
+    homes = fixes.points[begins]
+    reach = min_speed * (fixes.times[ends] - fixes.times[begins])
     stays = np.abs(fixes.points[ends] - homes) < reach
     begins, spans, homes, reach = begins[stays], (ends - begins)[stays], homes[stays], reach[stays]
     # The points in between tell a round trip from a stay.

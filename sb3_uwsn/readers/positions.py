@@ -134,7 +134,9 @@ def _reconcile(table: Table, degrees: Positions, metres: Positions, may_flip: bo
     local, grid = (positions.project(rows)[0] for positions in (degrees, metres))
     if len(rows) > 100:  # Tracks, where a few wild fixes are to be expected.
         near = np.abs(local) <= np.percentile(np.abs(local), 90)
-        rows, local, grid = rows[near], local[near], grid[near]
+        rows = rows[near]
+        local = local[near]
+        grid = grid[near]
     off, turn = _misfit(local, grid)
     mirror_off, mirror_turn = _misfit(-local.conj(), grid)
     tolerance = max(25.0, 0.03 * np.abs(local - local.mean()).max())

@@ -31,7 +31,9 @@ def _rising(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
-Number, Pair, Rising = BeforeValidator(_number), BeforeValidator(_twice), AfterValidator(_rising)
+Number = BeforeValidator(_number)
+Pair = BeforeValidator(_twice)
+Rising = AfterValidator(_rising)
 Positive = Annotated[float, Field(ge=1e-9, le=1e12), Number]
 Amount = Annotated[float, Field(ge=0, le=1e12), Number]
 Length = Annotated[float, Field(ge=1, le=2e6), Number]

@@ -191,7 +191,8 @@ class Scenario(Settings):
     @classmethod
     def from_yaml(cls, path: str | Path, /, **changes: Any) -> "Scenario":
         """Read a scenario, with some settings changed. Paths in the file are relative to its folder."""
-        typed, folder = read_yaml(path), Path(path).expanduser().resolve().parent
+        typed = read_yaml(path)
+        folder = Path(path).expanduser().resolve().parent
         try:
             values = {
                 key: _respelt(value) if isinstance(value, dict) else value

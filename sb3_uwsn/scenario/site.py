@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from sb3_uwsn.scenario.layouts import Layout
     from sb3_uwsn.scenario.tracks import Track, Tracks
 
-MAX_TRACK_SAMPLES, MAX_NODES_IN_RANGE = 100_000_000, 20_000
+MAX_TRACK_SAMPLES = 100_000_000
+MAX_NODES_IN_RANGE = 20_000
 
 
 class Passes(NamedTuple):
@@ -53,7 +54,8 @@ def load_site(scenario: Scenario) -> Site:
     if not isinstance(scenario.layout, str):
         site = _array_site(scenario, load_layout(scenario))
     else:
-        size, n_nodes = np.array(scenario.field_size), scenario.n_nodes
+        size = np.array(scenario.field_size)
+        n_nodes = scenario.n_nodes
         spacing = size[0] / n_nodes if scenario.layout == "line" else math.sqrt(size.prod() / n_nodes)
         site = Site(n_nodes, np.zeros(2), size, spacing, scenario.origin)
         shares = np.minimum(2 * scenario.sensor.range / size, 1)
@@ -158,7 +160,9 @@ def _array_site(scenario: Scenario, layout: "Layout") -> Site:
     if layout.origin is not None and scenario.origin is not None:
         geographic = to_geographic(positions[:, 0], positions[:, 1], layout.origin)
         positions[:, 0], positions[:, 1] = to_local(*geographic, scenario.origin)
-    low, high, origin = positions[:, :2].min(0), positions[:, :2].max(0), scenario.origin or layout.origin
+    low = positions[:, :2].min(0)
+    high = positions[:, :2].max(0)
+    origin = scenario.origin or layout.origin
     return Site(len(positions), (low + high) / 2, high - low + spacing, spacing, origin, positions, layout.names)
 
 
@@ -185,7 +189,8 @@ def _with_passes(scenario: Scenario, site: Site, tracks: "Tracks") -> Site:
         raise ScenarioError(f"tracks: over {MAX_TRACK_SAMPLES:,} steps in all; raise step_time or choose fewer rows")
 
     length = scenario.n_steps + 1  # the last sample gives the final observation
-    pieces, offset = [], 0
+    pieces = []
+    offset = 0
     starts: dict[str, list[np.ndarray]] = {}
     for track in near:
         samples = _sample(track, scenario)

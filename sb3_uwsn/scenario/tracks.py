@@ -162,7 +162,8 @@ def _check_targets(table: Table, fixes: Fixes) -> None:
 def _add_depths(places: np.ndarray, fixes: Fixes, depths: np.ndarray) -> np.ndarray:
     """Missing depths are interpolated in time, or 0 for a target that has none."""
     for start, length in zip(*runs(fixes.first), strict=True):
-        times, own = fixes.times[start : start + length], depths[start : start + length]
+        times = fixes.times[start : start + length]
+        own = depths[start : start + length]
         known = np.isfinite(own)
         own[:] = np.interp(times, times[known], own[known]) if known.any() else 0.0
     return np.column_stack([places, depths])

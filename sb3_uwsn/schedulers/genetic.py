@@ -62,11 +62,10 @@ def _breed(parents: np.ndarray, n_places: int, n_genes: int, draws: np.ndarray) 
     """A child for each row of uniform draws (n, width + 9), from parents that are listed best first."""
     children = np.empty((len(draws), parents.shape[1]), np.int64)
     for c in range(len(children)):
-        child, own = children[c], draws[c]
-        mother, father = (
-            int(min(own[0], own[1], own[2]) * len(parents)),  # tournaments of three
-            int(min(own[3], own[4], own[5]) * len(parents)),
-        )
+        child = children[c]
+        own = draws[c]
+        mother = int(min(own[0], own[1], own[2]) * len(parents))
+        father = int(min(own[3], own[4], own[5]) * len(parents))
         for i in range(len(child)):
             child[i] = parents[mother, i]
         _cross(child, parents[father], own[8:])
@@ -78,7 +77,8 @@ def _breed(parents: np.ndarray, n_places: int, n_genes: int, draws: np.ndarray) 
         blank = n_places
         for i in range(len(child)):  # blanks are alike, so number them alike
             if child[i] >= n_places:
-                child[i], blank = blank, blank + 1
+                child[i] = blank
+                blank = blank + 1
     return children
 
 
