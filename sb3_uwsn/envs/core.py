@@ -179,16 +179,21 @@ class VectorCore(EnvCore):
         self._elapsed = np.where(True if which is None else which, 0, self._elapsed)
         return super().reset(which)
 
-    def step_and_reset(self, actions: np.ndarray) -> tuple[np.ndarray, Step, np.ndarray, np.ndarray]:
-        """Step, and restart the copies that end. Returns observations, the step, who ended, and their last ones."""
-        if not self.simulator.running.all():
-            raise RuntimeError("call reset() before step()")
+    def step_within_limit(self, actions: np.ndarray) -> tuple[np.ndarray, Step, np.ndarray]:
+        """Step, and apply the time limit. Returns observations, the step, and which copies have ended."""
         observations, step = self.step(actions)
         ended = ~self.simulator.running
         if self.max_episode_steps is not None:
             self._elapsed += 1
             step.outcomes["truncated"] |= self._elapsed >= self.max_episode_steps
             ended |= step.outcomes["truncated"]
+        return observations, step, ended
+
+    def step_and_reset(self, actions: np.ndarray) -> tuple[np.ndarray, Step, np.ndarray, np.ndarray]:
+        """Step, and restart the copies that end. Returns observations, the step, who ended, and their last ones."""
+        if not self.simulator.running.all():
+            raise RuntimeError("call reset() before step()")
+        observations, step, ended = self.step_within_limit(actions)
         if not ended.any():
             return observations, step, ended, observations
         if self.action_space.layout is None:

@@ -17,11 +17,19 @@ class UWSNVectorEnv(VectorEnv):
     A copy restarts in the step that ends its episode, as in SB3. That step's last observation is in
     ``info["final_obs"]`` and its info in ``info["final_info"]`` too. Rows of ``info["members"]`` are padded with -1,
     and those of their bearings with NaN.
+
+    :param autoreset_mode: With ``"NextStep"``, which Gymnasium's vector observation wrappers need, a copy restarts in
+        the following step instead. That step ignores its action, and gives it no reward and no info.
     """
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.SAME_STEP}
 
-    def __init__(self, num_envs: int = 1, **arguments: Any) -> None:
+    def __init__(self, num_envs: int = 1, autoreset_mode: AutoresetMode | str = "SameStep", **arguments: Any) -> None:
+        modes = (AutoresetMode.SAME_STEP, AutoresetMode.NEXT_STEP)
+        if autoreset_mode not in (*modes, *(mode.value for mode in modes)):
+            raise InputError(f"autoreset_mode should be 'SameStep' or 'NextStep', got {autoreset_mode!r}")
+        self.metadata = self.metadata | {"autoreset_mode": AutoresetMode(autoreset_mode)}
+        self._ended: np.ndarray | None = None  # the copies that wait to restart; None before the first reset
         self.core = core = VectorCore(num_envs, **arguments)
         self.num_envs = num_envs
         self.scenario = core.scenario
@@ -41,9 +49,13 @@ class UWSNVectorEnv(VectorEnv):
             if len(seed) != self.num_envs:
                 raise InputError(f"expected one seed or {self.num_envs}, got {len(seed)}")
             self.core.simulator.seed(seed)
-        return self.core.reset((options or {}).get("reset_mask")), {}
+        which = (options or {}).get("reset_mask")
+        self._ended = np.zeros(self.num_envs, bool) if which is None or self._ended is None else self._ended & ~which
+        return self.core.reset(which), {}
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        if self.metadata["autoreset_mode"] == AutoresetMode.NEXT_STEP:
+            return self._step_or_restart(actions)
         observations, step, ended, last = self.core.step_and_reset(actions)
         outcomes = step.outcomes
         values = self.core.info_arrays(step) | {name: outcomes[name] for name in SCALAR_INFO}
@@ -61,6 +73,28 @@ class UWSNVectorEnv(VectorEnv):
             outcomes["terminated"].copy(),
             outcomes["truncated"].copy(),
             info,
+        )
+
+    def _step_or_restart(
+        self, actions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        if (restarting := self._ended) is None:
+            raise RuntimeError("call reset() before step()")
+        observations, step, ended = self.core.step_within_limit(actions)
+        if restarting.any():
+            observations = self.core.reset(restarting)
+        stepped = ~restarting
+        self._ended = ended & stepped
+        outcomes = step.outcomes
+        values = self.core.info_arrays(step) | {name: outcomes[name] for name in SCALAR_INFO}
+        if self.render_mode == "human":
+            self.core.render()
+        return (
+            observations,
+            np.where(stepped, outcomes["reward"], 0.0),
+            outcomes["terminated"] & stepped,
+            outcomes["truncated"] & stepped,
+            _with_presence(values, stepped),
         )
 
     def action_masks(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from contextlib import suppress
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,8 @@ class Manager(ExperimentManager):
         self._has_unique_name = bool(kwargs["uuid_str"])
         if not self._is_users_config and (shipped_entry(self.algo, self.env_id) or not Path(self.config).is_file()):
             self.config = str(CONFIGS / f"{self.algo}.yml")
+        if not self._is_users_config and self.algo == "d3qn_per" and not shipped_entry(self.algo, self.env_id):
+            self.config = str(files("rl_zoo3") / "hyperparams" / "dqn.yml")  # it takes all of DQN's arguments
         if not trust:
             self._refuse_pickles()
 

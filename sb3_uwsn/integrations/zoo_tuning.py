@@ -49,7 +49,7 @@ class TuningManager(Manager):
         self._n_trials_run += 1
         try:
             return self._run_trial(trial)
-        except InputError as error:  # D3QNPER refuses some of the zoo's samples, which must not end the search
+        except InputError as error:  # a sample that is refused, or that diverges, must not end the search
             self._refusals.append(str(error))
             raise TrialPruned(str(error)) from error
         except ValueError as error:

@@ -156,9 +156,9 @@ def test_tuning_stores_trials_that_train_can_load(algorithm, cores):
 
 def test_a_sample_that_the_algorithm_refuses_does_not_end_the_search():
     study = optuna.create_study(study_name="tiny", storage="sqlite:///study.db", direction="maximize")
-    study.enqueue_trial({"target_update_interval": 1, "train_freq": 1, "subsample_steps": 1})
+    study.enqueue_trial({"per_alpha": 2.0})
     study.enqueue_trial({"target_update_interval": 1000})
-    with pytest.warns(UserWarning, match="target network"):
+    with pytest.warns(UserWarning, match="out of range"):
         storage = "--storage sqlite:///study.db --study-name tiny"
         run(f"train --env CartPole-v1 -n 16 --optimize --n-trials 2 --no-optim-plots {storage}")
     assert [trial.state.name for trial in study.trials] == ["PRUNED", "COMPLETE"]
