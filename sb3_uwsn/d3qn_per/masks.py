@@ -118,7 +118,7 @@ class OfferedMasks:
     def following(self, current: np.ndarray | None, dones: np.ndarray, infos: Sequence[dict[str, Any]]) -> np.ndarray:
         """The masks of a step's next observations, given those read after the step. An unknown one is all False."""
         masks = np.ones((self._n_envs, self._n_actions), bool) if current is None else current.copy()
-        for index in np.flatnonzero(dones):
+        for index in np.flatnonzero(dones).tolist():
             final = _mask_in(infos[index], self._n_actions)
             is_lost = self._wrapper_has_masks or (final is None and bool(self._methods))
             masks[index] = False if is_lost else True if final is None else final

@@ -13,7 +13,7 @@ from sb3_uwsn.evaluation.tally import Run
 _BEST = {
     "life": "Longest life",
     "rmse": "Lowest error",
-    "energy": "Least energy",
+    "energy": "Least energy as set",
     "cost": "Best balance of the two, as the reward weighs them",
 }
 

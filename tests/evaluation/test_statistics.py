@@ -69,7 +69,7 @@ def test_only_a_clear_difference_is_called_a_win():
     text = "\n".join(verdict(results_of({"dp": base, "mine": 0.9 * base, "twin": 0.9 * base[::-1] + 0.01})))
     assert "mine against dp: no clear difference in RMSE" in text
     assert "energy 10.0% lower" in text
-    assert "Least energy: mine, but not clearly ahead of twin." in text
+    assert "Least energy as set: mine, but not clearly ahead of twin." in text
 
 
 @given(st.lists(st.integers(0, 1000), min_size=2, max_size=8, unique=True), st.floats(0, 1), st.booleans())
