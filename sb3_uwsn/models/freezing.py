@@ -5,6 +5,7 @@ functions and values that it uses now, and is known by a digest of those. The di
 notebook has no source file.
 """
 
+import builtins
 import hashlib
 import inspect
 import sys
@@ -175,7 +176,7 @@ class _Copier:
             return self._copies[id(function)]
         code = function.__code__
         cells = tuple(CellType() for _ in function.__closure__ or ())
-        own_globals = {"__builtins__": function.__builtins__, "__name__": function.__module__}  # type: ignore[attr-defined]
+        own_globals = {"__builtins__": vars(builtins), "__name__": function.__module__}
         copy = self._copies[id(function)] = FunctionType(code, own_globals, None, function.__defaults__, cells)
         self.functions.append(copy)
         self.copy(function.__defaults__)
