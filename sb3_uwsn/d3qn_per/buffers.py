@@ -13,6 +13,8 @@ from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.vec_env import VecNormalize
 
+from sb3_uwsn.d3qn_per.actions import leaves_an_action, mask_width
+from sb3_uwsn.d3qn_per.finite import first_non_finite
 from sb3_uwsn.d3qn_per.sum_tree import SumTree
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.jit import kernel
@@ -33,7 +35,7 @@ class ReplaySamples(NamedTuple):
     discounts: th.Tensor | None  # (batch, 1), gamma ** steps summed; None for one-step returns
     weights: th.Tensor  # (batch, 1), the factor of each transition's loss
     indices: np.ndarray  # (batch,), the slots
-    next_action_masks: th.Tensor | None  # (batch, n_actions), None if no masks were stored
+    next_action_masks: th.Tensor | None  # (batch, mask width), None if no masks were stored
 
 
 @kernel
@@ -88,10 +90,7 @@ def _require_finite(name: str, values: Any) -> None:
     if isinstance(values, dict):
         for key, part in values.items():
             _require_finite(f"{name} {key!r}", part)
-        return
-    values = np.asarray(values)
-    if values.dtype.kind == "f" and np.count_nonzero(finite := np.isfinite(values)) < values.size:
-        first = tuple(np.argwhere(~np.atleast_1d(finite))[0].tolist())
+    elif (first := first_non_finite(values)) is not None:
         raise InputError(
             f"The environment gave a non-finite {name}: {np.atleast_1d(values)[first]} at index {first}, where the "
             "first number is the environment's. It was not stored."
@@ -173,17 +172,21 @@ class UniformReplayBuffer(ReplayBuffer):
         store: Any = self._storage_class.add
         store(self, _as_arrays(obs), _as_arrays(next_obs), np.asarray(action), reward, done, infos)
 
-    def set_next_action_masks(self, masks: np.ndarray) -> None:
+    def set_next_action_masks(self, masks: np.ndarray, lost: np.ndarray | bool = False) -> None:
         """Store the valid actions in the next observations of the transitions just added.
 
-        :param masks: Booleans (n_envs, n_actions). A row without a valid action, unless its episode terminated,
-            leaves that transition out of learning.
+        A transition whose mask allows no action or is lost is left out of learning, unless its episode terminated.
+
+        :param masks: Booleans (n_envs, mask width)
+        :param lost: For each environment, whether its mask could not be read
         """
-        row, packed = self._newest_row, np.packbits(masks, axis=1)
+        row = self._newest_row
+        packed = np.packbits(masks, axis=1)
         if self.next_action_masks is None:
             self.next_action_masks = np.full((self.buffer_size, *packed.shape), 0xFF, np.uint8)
         self.next_action_masks[row] = packed
-        self.unusable[row] = ~packed.any(axis=1) & (self.dones[row] <= self.timeouts[row])
+        has_no_value = lost | ~leaves_an_action(self.action_space, np.asarray(masks, bool))
+        self.unusable[row] = has_no_value & (self.dones[row] <= self.timeouts[row])
 
     def truncate_last_trajectory(self) -> None:
         """Keep n-step returns from running on into the next transitions. Call it on resetting mid-episode."""
@@ -229,8 +232,8 @@ class UniformReplayBuffer(ReplayBuffer):
             next_observations = self._observe(self.next_observations, last, env)
         masks = None
         if self.next_action_masks is not None:
-            n_actions = int(self.action_space.n)  # type: ignore[attr-defined]
-            masks = self._tensor(np.unpackbits(_take(self.next_action_masks, last), axis=1, count=n_actions).view(bool))
+            bits = np.unpackbits(_take(self.next_action_masks, last), axis=1, count=mask_width(self.action_space))
+            masks = self._tensor(bits.view(bool))
         terminated, weights = _outcomes(slots, last, weights, self.dones, self.timeouts, self.unusable)
         return ReplaySamples(
             observations=self._observe(self.observations, slots, env),
@@ -323,8 +326,8 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
         if self.optimize_memory_usage:
             self._set_row(self.pos, 0.0)
 
-    def set_next_action_masks(self, masks: np.ndarray) -> None:
-        super().set_next_action_masks(masks)
+    def set_next_action_masks(self, masks: np.ndarray, lost: np.ndarray | bool = False) -> None:
+        super().set_next_action_masks(masks, lost)
         self._set_row(self._newest_row, self.max_priority * ~self.unusable[self._newest_row])
 
     def _draw(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -31,8 +31,6 @@ def uses_priorities(prioritized: bool | None, buffer_class: type | None) -> bool
 
 def check_training(model: Any) -> None:
     """Check a model against its environment."""
-    if model.action_space.start != 0:
-        raise InputError(f"Actions must start at 0, not at {model.action_space.start}. Shift them with a wrapper.")
     if model.policy.observed_mask is not None:
         _check_observations_are_raw(model)
     frequency, unit = model.train_freq
@@ -68,7 +66,7 @@ def says_more_than_observations(masks: np.ndarray, observations: Any, policy: An
     observed = policy.observed_mask(th.as_tensor(observations, device=policy.device)).numpy(force=True)
     if np.array_equal(observed, masks):
         return False
-    layout = policy.observed_mask.layout
+    layout = getattr(policy.action_space, "layout", None)
     if isinstance(layout, ItemLayout) and not np.isin(layout.split(observations)[0][..., AVAILABLE], (0, 1)).all():
         raise InputError(
             "The valid actions are read from the observation, but a wrapper has changed the columns that hold them. "

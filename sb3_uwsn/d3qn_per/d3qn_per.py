@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
 from stable_baselines3 import DQN, dqn
 from stable_baselines3.common.base_class import maybe_make_env
 from stable_baselines3.common.buffers import ReplayBuffer
@@ -20,8 +21,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from torch.nn import functional as F
 
 from sb3_uwsn.d3qn_per import checks
+from sb3_uwsn.d3qn_per.actions import mask_width
 from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuffer
-from sb3_uwsn.d3qn_per.dueling import best_valid
 from sb3_uwsn.d3qn_per.hyperparameters import DEFAULTS, DQN_DEFAULTS, resolve
 from sb3_uwsn.d3qn_per.masks import MASK_METHOD, FinalActionMask, OfferedMasks
 from sb3_uwsn.d3qn_per.normalization import describe_statistics
@@ -106,7 +107,7 @@ class D3QNPER(DQN):
             values["policy_kwargs"].setdefault("reads_layout", False)
         super().__init__(
             policy if isinstance(policy, str) else _STOCK_POLICIES.get(policy, policy),
-            venv,  # type: ignore[arg-type]
+            None,  # type: ignore[arg-type]
             **{name: values[name] for name in DQN_DEFAULTS},
             stats_window_size=stats_window_size,
             tensorboard_log=tensorboard_log,
@@ -115,6 +116,8 @@ class D3QNPER(DQN):
             device=device,
             _init_setup_model=False,
         )
+        if venv is not None:
+            self._adopt(venv, policy)
         if not issubclass(self.policy_class, D3QNPolicy):
             raise InputError(f"{self.policy_class.__name__} must derive from sb3_uwsn.d3qn_per.D3QNPolicy.")
         if values["loss"] not in LOSSES:
@@ -132,6 +135,15 @@ class D3QNPER(DQN):
             self._setup_model()
             self._inspect_env()
 
+    def _adopt(self, env: VecEnv, policy: str | type) -> None:
+        """Take the first environment. ``DQN``'s constructor is not given it, since it refuses all but ``Discrete``."""
+        if policy in ("MlpPolicy", "CnnPolicy") and isinstance(env.observation_space, spaces.Dict):
+            raise InputError(f"You must use `MultiInputPolicy` when working with dict observation space, not {policy}")
+        self.observation_space = env.observation_space
+        self.action_space = env.action_space
+        self.n_envs = env.num_envs
+        self.set_env(env)
+
     @staticmethod
     def _wrap_env(env: Any, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
         env = maybe_make_env(env, verbose)
@@ -140,6 +152,8 @@ class D3QNPER(DQN):
         return DQN._wrap_env(env, verbose, monitor_wrapper)
 
     def _setup_model(self) -> None:
+        if not mask_width(self.action_space):  # the buffer is built before the policy, which refuses the other spaces
+            raise InputError(f"D3QNPER needs Discrete or MultiDiscrete actions, not {self.action_space}.")
         if self.replay_buffer_class in (None, UniformReplayBuffer, PrioritizedReplayBuffer):
             self.replay_buffer_class = PrioritizedReplayBuffer if self.prioritized else UniformReplayBuffer
         # SB3 builds the policy and the buffer from these attributes, and drops n_steps once a buffer class is set.
@@ -284,7 +298,7 @@ class D3QNPER(DQN):
         if had_masks or self._last_masks is not None:
             buffer: Any = replay_buffer
             checks.check_stores_masks(buffer)
-            buffer.set_next_action_masks(self._offered_masks.following(self._last_masks, dones, infos))
+            buffer.set_next_action_masks(*self._offered_masks.following(self._last_masks, dones, infos))
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         """Descend on ``mean(w * loss(Q(s, a), y))``, where ``y = r + discount * Q_target(s', a')``.
@@ -299,6 +313,7 @@ class D3QNPER(DQN):
             buffer.beta = 1.0 - (1.0 - self.per_beta) * max(self._current_progress_remaining, 0.0)
             self.logger.record("train/per_beta", buffer.beta)
 
+        actions = self.policy.actions
         losses = []
         for _ in range(gradient_steps):
             batch = buffer.sample(batch_size, env=self._vec_normalize_env)
@@ -309,18 +324,16 @@ class D3QNPER(DQN):
             # Choosing a' is a prediction: it takes no dropout, and must not move batch norm's statistics.
             self.policy.set_training_mode(False)
             with th.no_grad():
-                next_q_values = self.q_net_target(batch.next_observations)
-                ranking = self.q_net(batch.next_observations) if self.double_q else next_q_values
-                next_actions = best_valid(ranking, self.policy.valid_actions(batch.next_observations, next_masks))
-                next_values = next_q_values.gather(1, next_actions[:, None])
+                chooser = self.q_net if self.double_q else None
+                next_values = actions.state_values(self.q_net_target, chooser, batch.next_observations, next_masks)
                 targets = th.where(batch.dones.bool(), batch.rewards, batch.rewards.addcmul(discounts, next_values))
 
             self.policy.set_training_mode(True)
-            q_values = self.q_net(batch.observations).gather(1, batch.actions.long())
-            loss = (weights * LOSSES[self.loss](q_values, targets, reduction="none")).mean()
+            q_values = actions.q_values(self.q_net, batch.observations, batch.actions)
+            loss = (weights * LOSSES[self.loss](q_values, targets.expand_as(q_values), reduction="none")).mean()
             losses.append(loss.item())
             if has_priorities:
-                buffer.update_priorities(batch.indices, q_values.detach() - targets)
+                buffer.update_priorities(batch.indices, (q_values.detach() - targets).abs().sum(dim=1))
 
             self.policy.optimizer.zero_grad()
             loss.backward()

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
+from sb3_uwsn.d3qn_per.actions import mask_width
 from sb3_uwsn.d3qn_per.vec_envs import layers, reports_attributes
 from sb3_uwsn.errors import InputError
 
@@ -50,20 +51,20 @@ class FinalActionMask(gym.Wrapper):
         return observation, reward, terminated, truncated, info
 
 
-def as_masks(masks: Any, n_observations: int, n_actions: int) -> np.ndarray:
-    """Booleans (n_observations, n_actions), from one mask for each observation or one for all."""
+def as_masks(masks: Any, n_observations: int, width: int) -> np.ndarray:
+    """Booleans (n_observations, width), from one mask for each observation or one for all."""
     valid = np.array(masks, dtype=bool, ndmin=2)
-    if valid.size == n_actions:
-        return valid.reshape(1, n_actions).repeat(n_observations, axis=0)
-    if valid.size != n_observations * n_actions or valid.shape[-1] != n_actions:
-        raise InputError(f"Expected action masks of shape {(n_observations, n_actions)}, got {valid.shape}.")
-    return valid.reshape(n_observations, n_actions)
+    if valid.size == width:
+        return valid.reshape(1, width).repeat(n_observations, axis=0)
+    if valid.size != n_observations * width or valid.shape[-1] != width:
+        raise InputError(f"Expected action masks of shape {(n_observations, width)}, got {valid.shape}.")
+    return valid.reshape(n_observations, width)
 
 
-def _mask_in(info: dict[str, Any], n_actions: int) -> np.ndarray | None:
+def _mask_in(info: dict[str, Any], width: int) -> np.ndarray | None:
     """The mask in an info. One of another size is that of the actions beneath a wrapper, and does not count."""
     mask = info.get(MASK_KEY)
-    return np.asarray(mask, bool).ravel() if mask is not None and np.size(mask) == n_actions else None
+    return np.asarray(mask, bool).ravel() if mask is not None and np.size(mask) == width else None
 
 
 def _copies_have_masks(env: VecEnv) -> bool:
@@ -83,11 +84,11 @@ class OfferedMasks:
 
     def __init__(self, env: VecEnv) -> None:
         self._n_envs = env.num_envs
-        self._n_actions = int(env.action_space.n)  # type: ignore[attr-defined]
+        self._width = mask_width(env.action_space)
         self.env = env
         self._reported: list[np.ndarray | None] = []
         self._layers = list(layers(env))
-        alike = [layer for layer in self._layers if getattr(layer.action_space, "n", None) == self._n_actions]
+        alike = [layer for layer in self._layers if mask_width(layer.action_space) == self._width]
         # A static look-up, because a wrapper passes on the attributes of what it wraps.
         offering = [layer for layer in alike if inspect.getattr_static(layer, MASK_METHOD, None) is not None]
         self._methods: list[Callable[[], Any]] = [getattr(layer, MASK_METHOD) for layer in offering]
@@ -105,28 +106,32 @@ class OfferedMasks:
     def note(self, restarted: np.ndarray, infos: Sequence[dict[str, Any]]) -> None:
         """Take the masks from the latest infos: a reset's for the copies that have restarted, and else the step's."""
         latest = [self._reset_info(index) if fresh else infos[index] for index, fresh in enumerate(restarted)]
-        self._reported = [_mask_in(info, self._n_actions) for info in latest]
+        self._reported = [_mask_in(info, self._width) for info in latest]
 
     def current(self) -> np.ndarray | None:
-        """The valid actions (n_envs, n_actions) now, or None if no mask is offered."""
-        masks = [as_masks(method(), self._n_envs, self._n_actions) for method in self._methods]
+        """The valid actions (n_envs, width) now, or None if no mask is offered."""
+        masks = [as_masks(method(), self._n_envs, self._width) for method in self._methods]
         if any(mask is not None for mask in self._reported):
-            all_valid = np.ones(self._n_actions, bool)
+            all_valid = np.ones(self._width, bool)
             masks.append(np.array([all_valid if mask is None else mask for mask in self._reported]))
         return np.logical_and.reduce(masks) if masks else None
 
-    def following(self, current: np.ndarray | None, dones: np.ndarray, infos: Sequence[dict[str, Any]]) -> np.ndarray:
-        """The masks of a step's next observations, given those read after the step. An unknown one is all False."""
-        masks = np.ones((self._n_envs, self._n_actions), bool) if current is None else current.copy()
+    def following(
+        self, current: np.ndarray | None, dones: np.ndarray, infos: Sequence[dict[str, Any]]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The masks of a step's next observations, given those read after the step, and which of them are lost."""
+        lost = np.zeros(self._n_envs, bool)
+        masks = np.ones((self._n_envs, self._width), bool) if current is None else current.copy()
         for index in np.flatnonzero(dones).tolist():
-            final = _mask_in(infos[index], self._n_actions)
-            is_lost = self._wrapper_has_masks or (final is None and bool(self._methods))
-            masks[index] = False if is_lost else True if final is None else final
-            if is_lost and infos[index].get("TimeLimit.truncated"):
+            final = _mask_in(infos[index], self._width)
+            lost[index] = self._wrapper_has_masks or (final is None and bool(self._methods))
+            masks[index] = True if final is None else final
+            if lost[index] and infos[index].get("TimeLimit.truncated"):
                 warnings.warn(
                     "The VecEnv resets before the mask of a truncated episode's last observation can be read, so that "
                     "one step is left out of learning. To keep it, offer the masks in each environment, and wrap that "
                     "in sb3_uwsn.d3qn_per.FinalActionMask.",
                     stacklevel=1,
                 )
-        return masks
+        masks[lost] = False
+        return masks, lost

@@ -1,8 +1,9 @@
 """Policies that choose among valid actions only."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import Any
@@ -15,7 +16,9 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
-from sb3_uwsn.d3qn_per.dueling import DuelingQNetwork, best_valid
+from sb3_uwsn.d3qn_per.actions import Actions, BranchingActions, DiscreteActions, leaves_an_action
+from sb3_uwsn.d3qn_per.dueling import BranchingQNetwork, DuelingQNetwork
+from sb3_uwsn.d3qn_per.finite import first_non_finite
 from sb3_uwsn.d3qn_per.masks import as_masks
 from sb3_uwsn.d3qn_per.subset_network import SubsetMask, SubsetQNetwork
 from sb3_uwsn.errors import InputError
@@ -32,6 +35,15 @@ Prediction = tuple[np.ndarray, tuple[np.ndarray, ...] | None]
 
 # SB3's `predict` and `_predict` take no mask, and users override them, so a call's masks travel beside it.
 _restrictions: ContextVar[tuple[tuple["D3QNPolicy", Any], ...]] = ContextVar("restrictions", default=())
+
+
+@contextmanager
+def _restriction(policy: "D3QNPolicy", action_masks: np.ndarray) -> Iterator[None]:
+    token = _restrictions.set((*_restrictions.get(), (policy, action_masks)))
+    try:
+        yield
+    finally:
+        _restrictions.reset(token)
 
 
 def _check_layout(actions: SubsetSpace, observations: spaces.Space) -> None:
@@ -52,35 +64,64 @@ def _parts(obs: PyTorchObs) -> list[th.Tensor]:
     return list(obs.values()) if isinstance(obs, dict) else [obs]
 
 
+def _refuse_reset_pair(observation: Any) -> None:
+    if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
+        raise InputError("predict() got the (observation, info) pair of Gymnasium's reset(). Pass the observation.")
+
+
+def _count_rows(observation: Any, space: spaces.Space) -> int:
+    """How many observations a batch holds. ``obs_to_tensor`` checks their shape."""
+    _refuse_reset_pair(observation)
+    if isinstance(observation, dict) and isinstance(space, spaces.Dict):
+        key = next(iter(observation))
+        return _count_rows(observation[key], space[key])
+    return np.size(observation) // math.prod(space.shape or ())
+
+
+def _is_in_mode(module: nn.Module, training: bool) -> bool:
+    """Whether a module and all within it are in the given mode."""
+    if module.training != training:
+        return False
+    for child in module.children():  # noqa: SIM110 (a generator for each module would double the time)
+        if not _is_in_mode(child, training):
+            return False
+    return True
+
+
 class D3QNPolicy(DQNPolicy):
     """Policy with an online and a target Q-network. It takes the arguments of SB3's ``DQNPolicy``, and:
 
     :param dueling: Split the last layer into a state value and advantages
+    :param layer_norm: Normalize each hidden layer before its activation, and a learned extractor's features
     :param shared_weights: On a subset action space that allows it, score all items with the same weights.
         A custom features extractor turns this off.
     :param reads_layout: On a subset action space with a layout, read the valid actions from the observation. Without
         it, wrappers may change observations freely, weights are not shared, and ``predict`` needs ``action_masks``.
     """
 
-    action_space: spaces.Discrete
+    action_space: Any  # whichever `make_actions` accepts
+    actions: Actions
 
     normalization: dict[str, Any] | None = None
     """The ``VecNormalize`` statistics that it was trained under, as JSON. ``predict`` does not apply them."""
 
     def __init__(
-        self, *args: Any, dueling: bool = True, shared_weights: bool = True, reads_layout: bool = True, **kwargs: Any
+        self,
+        *args: Any,
+        dueling: bool = True,
+        layer_norm: bool = False,
+        shared_weights: bool = True,
+        reads_layout: bool = True,
+        **kwargs: Any,
     ) -> None:
         self.dueling = dueling
+        self.layer_norm = layer_norm
         self.shared_weights = shared_weights
         self.reads_layout = reads_layout
         super().__init__(*args, **kwargs)
 
     def _build(self, lr_schedule: Schedule) -> None:
         space = self.action_space
-        self.observed_mask: SubsetMask | None = None
-        if self.reads_layout and isinstance(space, SubsetSpace) and space.layout is not None:
-            _check_layout(space, self.observation_space)
-            self.observed_mask = SubsetMask(space)
         self.shared_weights = (
             self.shared_weights
             and self.reads_layout
@@ -88,6 +129,7 @@ class D3QNPolicy(DQNPolicy):
             and space.shares_weights
             and self.features_extractor_class is FlattenExtractor
         )
+        self.actions = self.make_actions()
         self.q_net = self.make_q_net()
         self.q_net_target = self.make_q_net()
         self.q_net_target.load_state_dict(self.q_net.state_dict())
@@ -103,60 +145,74 @@ class D3QNPolicy(DQNPolicy):
         """Made on first use: a policy that only predicts is spared PyTorch's slow import of its compiler."""
         return self._make_optimizer()
 
+    @property
+    def observed_mask(self) -> nn.Module | None:
+        """Reads the masks from a batch of observations, if they show them."""
+        return self.actions.observed_mask
+
+    def make_actions(self) -> Actions:
+        """How this policy's networks value and choose actions. An unsupported action space is refused here."""
+        match space := self.action_space:
+            case SubsetSpace() if self.reads_layout and space.layout is not None:
+                _check_layout(space, self.observation_space)
+                return DiscreteActions(space, SubsetMask(space))
+            case spaces.Discrete():
+                return DiscreteActions(space)
+            case spaces.MultiDiscrete():
+                return BranchingActions(space)
+        raise InputError(f"D3QNPER needs Discrete or MultiDiscrete actions, not {space}.")
+
     def make_q_net(self) -> Any:
         if self.shared_weights and isinstance(self.action_space, SubsetSpace):
             return SubsetQNetwork(self.action_space, self.net_arch, self.activation_fn, self.dueling)
-        if self.dueling:
-            return DuelingQNetwork(**self._update_features_extractor(self.net_args))
-        return super().make_q_net()
+        network_class = BranchingQNetwork if isinstance(self.action_space, spaces.MultiDiscrete) else DuelingQNetwork
+        arguments = self._update_features_extractor(self.net_args)
+        return network_class(**arguments, dueling=self.dueling, layer_norm=self.layer_norm)
+
+    def set_training_mode(self, mode: bool) -> None:
+        """As in SB3. Every prediction calls it, and reading the modes is quicker than setting them."""
+        if self.training != mode or not _is_in_mode(self.q_net, mode):
+            super().set_training_mode(mode)
 
     def obs_to_tensor(self, observation: np.ndarray | dict[str, np.ndarray]) -> tuple[PyTorchObs, bool]:
         """As in SB3, but it refuses a value that is not finite, for which every action would tie."""
-        if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
-            raise InputError("predict() got the (observation, info) pair of Gymnasium's reset(). Pass the observation.")
+        _refuse_reset_pair(observation)
         obs, batched = super().obs_to_tensor(observation)
-        if not all(np.isfinite(part.numpy(force=True)).all() for part in _parts(obs) if part.is_floating_point()):
-            raise InputError("The observation holds NaN or infinity, so no action is better than another.")
+        for part in observation.values() if isinstance(observation, dict) else [observation]:
+            if first_non_finite(part) is not None:
+                raise InputError("The observation holds NaN or infinity, so no action is better than another.")
         return obs, batched
 
-    @contextmanager
-    def restricted_to(self, action_masks: np.ndarray | None) -> Iterator[None]:
+    def restricted_to(self, action_masks: np.ndarray | None) -> AbstractContextManager[None]:
         """Within the block, this policy's predictions keep to these masks too."""
-        added = () if action_masks is None else ((self, action_masks),)
-        token = _restrictions.set(_restrictions.get() + added)
-        try:
-            yield
-        finally:
-            _restrictions.reset(token)
-
-    def valid_actions(self, obs: PyTorchObs, action_masks: th.Tensor | None = None) -> th.Tensor | None:
-        """The actions that both the observation and the given masks allow, or None if neither restricts them."""
-        if self.observed_mask is None:
-            return action_masks
-        observed = self.observed_mask(obs)
-        return observed if action_masks is None else observed & action_masks
+        return nullcontext() if action_masks is None else _restriction(self, action_masks)
 
     def _choices(self, obs: PyTorchObs) -> th.Tensor | None:
         """The valid actions within :meth:`restricted_to`."""
-        rows = _parts(obs)[0]
-        n_actions = int(self.action_space.n)
-        given = [as_masks(masks, len(rows), n_actions) for policy, masks in _restrictions.get() if policy is self]
+        given = [masks for policy, masks in _restrictions.get() if policy is self]
         if not given:
             if not self.reads_layout:
                 warnings.warn("This policy cannot see which actions are valid: pass action_masks.", stacklevel=1)
-            return self.valid_actions(obs)
-        valid = self.valid_actions(obs, th.as_tensor(np.logical_and.reduce(given), device=rows.device))
-        if valid is not None and not valid.any(dim=1).all():
+            return self.actions.valid(obs)
+        rows = _parts(obs)[0]
+        combined = np.logical_and.reduce([as_masks(masks, len(rows), self.actions.mask_width) for masks in given])
+        valid = self.actions.valid(obs, th.as_tensor(combined, device=rows.device))
+        assert valid is not None
+        if not leaves_an_action(self.action_space, valid.numpy(force=True)).all():
             raise InputError("An action mask allows no action. Allow one, or end the episode there.")
         return valid
 
     def _predict(self, obs: PyTorchObs, deterministic: bool = True) -> th.Tensor:
         """The network's own choice, or the best valid action where that is not valid."""
-        actions = super()._predict(obs, deterministic)
+        proposed = super()._predict(obs, deterministic)
         if (valid := self._choices(obs)) is None:
-            return actions
-        allowed = valid.gather(1, actions.view(-1, 1)).view(-1)
-        return actions if allowed.all() else th.where(allowed, actions, best_valid(self.q_net(obs), valid))
+            return proposed
+        rows = proposed.reshape(len(valid), -1)
+        allowed = self.actions.allows(valid, rows)
+        if allowed.all():
+            return proposed
+        best, _ = self.actions.best(self.q_net, obs, valid)
+        return th.where(allowed, rows, best).reshape(proposed.shape)
 
     def predict(
         self,
@@ -190,23 +246,22 @@ class D3QNPolicy(DQNPolicy):
         """What ``greedy()`` predicts, but each row has the chance ``epsilon`` of a random valid action instead."""
         if not epsilon:
             return greedy()
-        obs, batched = self.obs_to_tensor(observation)
-        n_rows = len(_parts(obs)[0])
+        n_rows = _count_rows(observation, self.observation_space)
         (explorers,) = (np.random.random(n_rows) < epsilon).nonzero()
         if len(explorers) == 0:
             return greedy()
-        actions = np.empty(n_rows, np.int64)
+        obs, batched = self.obs_to_tensor(observation)
+        shape = self.action_space.shape or ()
+        actions = np.empty((n_rows, *shape), np.int64)
         if len(explorers) < n_rows:
             actions[:], state = greedy()
-        if (valid := self._choices(obs)) is None:
-            actions[explorers] = np.random.randint(int(self.action_space.n), size=len(explorers))
-        else:
-            ranks = valid.numpy(force=True)[explorers].cumsum(axis=1)
-            actions[explorers] = (ranks > np.random.randint(ranks[:, -1:])).argmax(axis=1)
-        return (actions if batched else actions.reshape(())), state
+        valid = self._choices(obs)
+        explorers_valid = None if valid is None else valid.numpy(force=True)[explorers]
+        actions[explorers] = self.actions.random(len(explorers), explorers_valid).reshape(-1, *shape)
+        return (actions if batched else actions.squeeze(axis=0)), state
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        own = {"dueling": self.dueling, "shared_weights": self.shared_weights, "reads_layout": self.reads_layout}
+        own = {name: getattr(self, name) for name in ("dueling", "layer_norm", "shared_weights", "reads_layout")}
         return super()._get_constructor_parameters() | own
 
 

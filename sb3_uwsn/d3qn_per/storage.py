@@ -111,6 +111,8 @@ def describe(policy: D3QNPolicy, **details: Any) -> dict[str, Any]:
         "dueling": bool(policy.dueling),
         "shared_weights": bool(policy.shared_weights),
     }
+    if policy.layer_norm:
+        arguments["layer_norm"] = True
     if not policy.reads_layout:
         arguments["reads_layout"] = False
     return {**description, "policy": arguments}
@@ -155,20 +157,35 @@ def archive_path(path: PathOrFile) -> PathOrFile:
 
 
 @contextmanager
-def _open_member(path: PathOrFile, name: str) -> Iterator[io.BytesIO]:
-    """One file of a saved archive. Whatever shows that it is damaged, also within the block, becomes a ValueError."""
+def _open_archive(path: PathOrFile) -> Iterator[zipfile.ZipFile]:
+    """A saved archive. Whatever shows that it is damaged, also within the block, becomes an ``InputError``."""
     try:
         file = open_path(archive_path(path), "r", suffix="zip")
     except FileNotFoundError:  # SB3's message names the path with another .zip added
         raise FileNotFoundError(f"No such model file: {path}") from None
     try:
         with zipfile.ZipFile(file) as contents:
-            yield io.BytesIO(contents.read(name))
+            yield contents
     except _SIGNS_OF_DAMAGE as error:
         raise InputError(f"{path} is damaged, or was not saved by D3QNPER.") from error
     finally:
         if file is not path:
             file.close()
+
+
+@contextmanager
+def _open_member(path: PathOrFile, name: str) -> Iterator[io.BytesIO]:
+    with _open_archive(path) as contents:
+        yield io.BytesIO(contents.read(name))
+
+
+def is_from_stock_dqn(path: PathOrFile) -> bool:
+    """Whether SB3's own ``DQN`` saved a file: it has no description, and Q-networks. No pickled code runs."""
+    with _open_archive(path) as contents:
+        if DESCRIPTION_FILE in contents.namelist():
+            return False
+        weights = th.load(io.BytesIO(contents.read(WEIGHTS_FILE)), map_location="cpu", weights_only=True)
+        return any(name.startswith(_ONLINE) for name in weights)
 
 
 def read_description(path: PathOrFile) -> dict[str, Any]:

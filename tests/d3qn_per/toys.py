@@ -89,6 +89,42 @@ class Shelf(Noise):
         return super().step(action)
 
 
+NVEC = [2, 4, 1, 3]
+
+
+class Dials(Noise):
+    """Set four dials. The observation shows what each position of each dial earns."""
+
+    first_columns = np.cumsum(NVEC) - NVEC
+
+    def __init__(self):
+        super().__init__(spaces.Box(-1, 1, (sum(NVEC),)))
+        self.action_space = spaces.MultiDiscrete(NVEC)
+
+    def observe(self):
+        self.earnings = super().observe()
+        return self.earnings
+
+    def step(self, action):
+        reward = float(self.earnings[self.first_columns + action].sum())
+        observation, _, *rest = super().step(action)
+        return observation, reward, *rest
+
+
+class MaskedDials(Dials):
+    @staticmethod
+    def masks_of(earnings):
+        """The positions that earn no more than the dial's median."""
+        return np.concatenate([dial <= np.median(dial) for dial in np.split(earnings, Dials.first_columns[1:])])
+
+    def action_masks(self):
+        return self.masks_of(self.earnings)
+
+    def step(self, action):
+        assert self.action_masks()[self.first_columns + action].all(), "invalid action"
+        return super().step(action)
+
+
 SMALL = {"buffer_size": 200, "learning_starts": 16, "batch_size": 8, "seed": 0, "device": "cpu"}
 
 
