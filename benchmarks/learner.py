@@ -1,15 +1,16 @@
-"""Gradient steps per second through learn(), and the time of predict(), against stock DQN, Tianshou and SBX.
+"""The speed of learn() and predict(), against stock DQN, Tianshou and SBX, on one thread.
 
     python benchmarks/learner.py --peers-python PYTHON_WITH_TIANSHOU_AND_SBX
 
-All use one thread, a 128x128 MLP, batches of 128, a full buffer of 100,000, and one environment step per gradient
-step, on an environment that costs almost nothing. Tianshou runs dueling double DQN with priorities, like D3QNPER.
-Stock DQN and SBX run plain DQN, which is less work.
+All contenders of a case get the same settings, explore as at the end of a run, and start with 100,000 transitions.
+Tianshou runs dueling double DQN with priorities, like D3QNPER. Stock DQN and SBX run plain DQN, which is less work.
 """
 
 import argparse
 import sys
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import timing
 
@@ -17,9 +18,12 @@ import timing
 import gymnasium as gym
 import numpy as np
 
-WIDTH, BATCH, CAPACITY, HIDDEN = 120, 128, 100_000, [128, 128]
-EPSILON, LEARNING_RATE, TARGET_INTERVAL = 0.05, 1e-4, 1000
-STEPS = 200  # gradient steps in one timed call
+WIDTH = 120
+CAPACITY = 100_000
+EPSILON = 0.05
+LEARNING_RATE = 1e-4
+TARGET_INTERVAL = 10_000
+STEPS = 400  # environment steps in one timed call
 
 
 class Noise(gym.Env):
@@ -40,27 +44,50 @@ class Noise(gym.Env):
         return after, float(before[action]), self.time == 30, False, {}
 
 
-def filled_model(model_class, steps_per_call=1):
+class Case(NamedTuple):
+    make_env: Callable[[], gym.Env]
+    net_arch: list[int]
+    batch_size: int
+    train_freq: int
+    gradient_steps: int
+
+
+CARTPOLE = partial(gym.make, "CartPole-v1")
+CASES = {
+    "default": Case(CARTPOLE, [64, 64], 32, 4, 1),  # DQN's own defaults
+    "default-1": Case(CARTPOLE, [64, 64], 32, 1, 1),
+    "large-1": Case(Noise, [128, 128], 128, 1, 1),
+    "large-8": Case(Noise, [128, 128], 128, 8, 8),
+}
+
+
+def filled_model(model_class, case, policy_kwargs=None, **more):
     model = model_class(
         "MlpPolicy",
-        Noise(),
+        case.make_env(),
         learning_rate=LEARNING_RATE,
         buffer_size=CAPACITY,
-        learning_starts=0,
-        batch_size=BATCH,
-        train_freq=steps_per_call,
-        gradient_steps=steps_per_call,
+        learning_starts=CAPACITY,
+        batch_size=case.batch_size,
+        tau=1.0,
+        gamma=0.99,
+        n_steps=1,
+        train_freq=case.train_freq,
+        gradient_steps=case.gradient_steps,
         target_update_interval=TARGET_INTERVAL,
         exploration_initial_eps=EPSILON,
         exploration_final_eps=EPSILON,
-        policy_kwargs={"net_arch": HIDDEN},
+        policy_kwargs={"net_arch": case.net_arch, **(policy_kwargs or {})},
         seed=0,
         device="cpu",
+        **more,
     )
-    for step, action in enumerate(np.random.default_rng(0).integers(WIDTH, size=(CAPACITY, 1))):
-        episode, time = Noise.episodes[step // 30 % len(Noise.episodes)], step % 30
-        before, after = episode[time, None], episode[time + 1, None]
-        model.replay_buffer.add(before, after, action, before[0, action], np.array([time == 29]), [{}])
+    buffer = model.learn(CAPACITY // 20, log_interval=None).replay_buffer  # random actions, repeated to fill it
+    while not buffer.full:
+        row = buffer.pos - CAPACITY // 20
+        stored = (buffer.observations, buffer.next_observations, buffer.actions, buffer.rewards, buffer.dones)
+        buffer.add(*(array[row] for array in stored), [{}])
+    model.learning_starts = 0
     return model
 
 
@@ -68,13 +95,13 @@ def learning(model):
     return partial(model.learn, STEPS, log_interval=None, reset_num_timesteps=False)
 
 
-def sbx(steps_per_call):
+def sbx(case):
     from sbx import DQN
 
-    return learning(filled_model(DQN, steps_per_call))
+    return learning(filled_model(DQN, case))
 
 
-def tianshou():
+def tianshou(case):
     from tianshou.algorithm.modelfree.dqn import DQN, DiscreteQLearningPolicy
     from tianshou.algorithm.optim import AdamOptimizerFactory
     from tianshou.data import Collector, PrioritizedReplayBuffer, ReplayBuffer
@@ -82,7 +109,7 @@ def tianshou():
     from tianshou.utils.net.common import Net
     from tianshou.utils.torch_utils import policy_within_training_step
 
-    network = Net(state_shape=WIDTH, action_shape=WIDTH, hidden_sizes=HIDDEN, dueling_param=({}, {}))
+    network = Net(state_shape=WIDTH, action_shape=WIDTH, hidden_sizes=case.net_arch, dueling_param=({}, {}))
     policy = DiscreteQLearningPolicy(model=network, action_space=Noise.action_space, eps_training=EPSILON)
     optimizer = AdamOptimizerFactory(lr=LEARNING_RATE)
     learner = DQN(policy=policy, optim=optimizer, target_update_freq=TARGET_INTERVAL, huber_loss_delta=1.0)
@@ -97,42 +124,49 @@ def tianshou():
         with policy_within_training_step(policy):
             for _ in range(STEPS):
                 collector.collect(n_step=1)
-                learner.update(buffer, BATCH)
+                learner.update(buffer, case.batch_size)
 
     return learn
 
 
-PEERS = {"Tianshou": tianshou, "SBX": partial(sbx, 1), "SBX, 8 steps per call": partial(sbx, 8)}
+PEERS = {"Tianshou": tianshou, "SBX": sbx}
+
+
+def compare(name, peers_python):
+    from stable_baselines3 import DQN
+
+    from sb3_uwsn import D3QNPER
+
+    case = CASES[name]
+    ours = partial(filled_model, D3QNPER, case, {"layer_norm": False})
+    models = {"D3QNPER": ours(), "D3QNPER, compiled": ours(compile=True), "DQN": filled_model(DQN, case)}
+    peers = list(PEERS) if name == "large-1" else ["SBX"]
+    commands = {peer: (peers_python, __file__, "--serve", peer, "--cases", name) for peer in peers}
+    contenders = {label: learning(model) for label, model in models.items()}
+    times = timing.race_with_peers(contenders, commands, seconds=0.1, rounds=15)
+    print(f"\n{name:20}{'env steps/s':>12}{'our speed-up':>14}{'compiled':>10}")
+    for label, seconds in times.items():
+        eager, compiled = (seconds / times[own] for own in ("D3QNPER", "D3QNPER, compiled"))
+        print(f"{label:20}{STEPS / seconds:12.0f}{eager:14.2f}{compiled:10.2f}")
+
+    observation, _ = case.make_env().reset(seed=0)
+    predictions = {
+        label: partial(models[label].predict, observation, deterministic=True) for label in ("D3QNPER", "DQN")
+    }
+    times = timing.race(predictions, seconds=0.05, rounds=15)
+    print(f"predict() on one observation: {times['D3QNPER'] * 1e6:.0f} us, and DQN's {times['DQN'] * 1e6:.0f} us")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peers-python", default=sys.executable, help="an interpreter with tianshou and sbx-rl")
+    parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--serve", choices=list(PEERS), help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.serve:
-        return timing.serve(PEERS[args.serve])
-
-    from stable_baselines3 import DQN
-
-    from sb3_uwsn import D3QNPER
-
-    models = {"D3QNPER": filled_model(D3QNPER), "DQN": filled_model(DQN)}
-    contenders = {name: learning(model) for name, model in models.items()}
-    contenders["D3QNPER, 8 steps per call"] = learning(filled_model(D3QNPER, 8))
-    commands = {name: (args.peers_python, __file__, "--serve", name) for name in PEERS}
-    times = timing.race_with_peers(contenders, commands, seconds=0.4, rounds=7)
-    print(f"{'learn()':28}{'steps/s':>8}  D3QNPER's speed-up at equal steps per call")
-    for name, seconds in times.items():
-        ours = times["D3QNPER, 8 steps per call" if "8 steps" in name else "D3QNPER"]
-        print(f"{name:28}{STEPS / seconds:8.0f}  {seconds / ours:.2f}")
-
-    observation = Noise.episodes[0, 0]
-    predictions = {name: partial(model.predict, observation, deterministic=True) for name, model in models.items()}
-    times = timing.race(predictions, seconds=0.2)
-    print(f"\n{'predict(), one observation':28}{'us':>8}  speed-up")
-    for name, seconds in times.items():
-        print(f"{name:28}{seconds * 1e6:8.1f}  {seconds / times['D3QNPER']:.2f}")
+        return timing.serve(partial(PEERS[args.serve], CASES[args.cases[0]]))
+    for name in args.cases:
+        compare(name, args.peers_python)
 
 
 if __name__ == "__main__":

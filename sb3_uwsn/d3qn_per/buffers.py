@@ -4,7 +4,7 @@ They keep SB3's arrays of shape (rows, n_envs, ...). One transition is a *slot*:
 """
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch as th
@@ -15,9 +15,9 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_uwsn.d3qn_per.actions import leaves_an_action, mask_width
 from sb3_uwsn.d3qn_per.finite import first_non_finite
+from sb3_uwsn.d3qn_per.replay_kernels import follow_episodes, outcomes, priorities_from_errors
 from sb3_uwsn.d3qn_per.sum_tree import SumTree
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.jit import kernel
 
 FORMAT_VERSION = 1
 _CPU = th.device("cpu")
@@ -36,44 +36,6 @@ class ReplaySamples(NamedTuple):
     weights: th.Tensor  # (batch, 1), the factor of each transition's loss
     indices: np.ndarray  # (batch,), the slots
     next_action_masks: th.Tensor | None  # (batch, mask width), None if no masks were stored
-
-
-@kernel
-def _follow_episodes(
-    slots: np.ndarray, n_steps: int, newest_row: int, dones: np.ndarray, timeouts: np.ndarray, unusable: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The slots (batch, n_steps) that each return sums, padded with its last one, and how many they are."""
-    n_rows, n_envs = dones.shape
-    paths = np.empty((len(slots), n_steps), np.int64)
-    lengths = np.ones(len(slots), np.int64)
-    for i in range(len(slots)):
-        row, env = divmod(slots[i], n_envs)
-        paths[i, 0] = slots[i]
-        for step in range(1, n_steps):
-            following = (row + 1) % n_rows
-            if not (row == newest_row or dones[row, env] or timeouts[row, env] or unusable[following, env]):
-                row = following
-                lengths[i] += 1
-            paths[i, step] = row * n_envs + env
-    return paths, lengths
-
-
-@kernel
-def _outcomes(
-    slots: np.ndarray,
-    last: np.ndarray,
-    weights: np.ndarray,
-    dones: np.ndarray,
-    timeouts: np.ndarray,
-    unusable: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Columns of terminations at the ``last`` slots, and of loss weights for the first ``slots``."""
-    terminated = np.empty((len(slots), 1), np.float32)
-    kept = np.empty((len(slots), 1), np.float32)
-    for i in range(len(slots)):
-        terminated[i, 0] = dones.flat[last[i]] * (1 - timeouts.flat[last[i]])
-        kept[i, 0] = 0.0 if unusable.flat[slots[i]] else weights[i]
-    return terminated, kept
 
 
 def _take(array: np.ndarray, slots: np.ndarray) -> np.ndarray:
@@ -146,6 +108,21 @@ class UniformReplayBuffer(ReplayBuffer):
         self.next_action_masks: np.ndarray | None = None  # one bit per action, allocated on first use
         self.unusable = np.zeros((self.buffer_size, n_envs), bool)  # no value to bootstrap from
 
+    @classmethod
+    def from_sb3(cls, stock: ReplayBuffer) -> Self:
+        """A buffer that takes over the arrays of one of SB3's, of which it makes no copy."""
+        buffer = cls(
+            stock.buffer_size * stock.n_envs,
+            stock.observation_space,
+            stock.action_space,
+            stock.device,
+            stock.n_envs,
+            stock.optimize_memory_usage,
+            stock.handle_timeout_termination,
+        )
+        vars(buffer).update(vars(stock))
+        return buffer
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format_version"] > FORMAT_VERSION:
             raise InputError(
@@ -217,7 +194,7 @@ class UniformReplayBuffer(ReplayBuffer):
         if self.n_steps == 1:
             returns = self._normalize_reward(self.rewards.take(slots), env)
         else:
-            paths, lengths = _follow_episodes(
+            paths, lengths = follow_episodes(
                 slots, self.n_steps, self._newest_row, self.dones, self.timeouts, self.unusable
             )
             steps = np.arange(self.n_steps + 1)
@@ -234,7 +211,7 @@ class UniformReplayBuffer(ReplayBuffer):
         if self.next_action_masks is not None:
             bits = np.unpackbits(_take(self.next_action_masks, last), axis=1, count=mask_width(self.action_space))
             masks = self._tensor(bits.view(bool))
-        terminated, weights = _outcomes(slots, last, weights, self.dones, self.timeouts, self.unusable)
+        terminated, weights = outcomes(slots, last, weights, self.dones, self.timeouts, self.unusable)
         return ReplaySamples(
             observations=self._observe(self.observations, slots, env),
             actions=self._tensor(_take(self.actions, slots)),
@@ -255,23 +232,6 @@ class UniformReplayBuffer(ReplayBuffer):
 
     def _tensor(self, array: Any) -> th.Tensor:
         return th.from_numpy(array) if self.device == _CPU else th.as_tensor(array, device=self.device)
-
-
-@kernel
-def _priorities_from_errors(
-    current: np.ndarray, slots: np.ndarray, errors: np.ndarray, alpha: float, epsilon: float
-) -> tuple[np.ndarray, float]:
-    """The new priorities and their maximum. An empty slot stays empty."""
-    priorities = np.empty(len(slots))
-    largest = 0.0
-    for i in range(len(slots)):
-        if not 0 <= slots[i] < len(current):
-            raise InputError("An index is outside the replay buffer: pass the indices of a sampled batch.")
-        if not np.isfinite(errors[i]):
-            raise InputError("A TD error is not finite: the Q-values diverged. Lower the learning rate or the rewards.")
-        priorities[i] = (abs(errors[i]) + epsilon) ** alpha if current[slots[i]] > 0 else 0.0
-        largest = max(largest, priorities[i])
-    return priorities, largest
 
 
 class PrioritizedReplayBuffer(UniformReplayBuffer):
@@ -302,6 +262,15 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
         self.max_priority = 1.0
         self.tree = SumTree(self.dones.size)
 
+    @classmethod
+    def from_sb3(cls, stock: ReplayBuffer) -> Self:
+        """A buffer that takes over the arrays of one of SB3's. Its transitions start with equal priorities."""
+        buffer = super().from_sb3(stock)
+        buffer.tree.fill(0, buffer.size() * buffer.n_envs, buffer.max_priority)
+        if buffer.optimize_memory_usage:
+            buffer._set_row(buffer.pos, 0.0)
+        return buffer
+
     def reset(self) -> None:
         super().reset()
         self.max_priority = 1.0
@@ -317,8 +286,8 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
             self.max_priority **= alpha / self.alpha
         self.alpha = float(alpha)
 
-    def _set_row(self, row: int, priorities: float | np.ndarray) -> None:
-        self.tree.assign(np.arange(row * self.n_envs, (row + 1) * self.n_envs), np.full(self.n_envs, priorities))
+    def _set_row(self, row: int, priority: float) -> None:
+        self.tree.fill(row * self.n_envs, (row + 1) * self.n_envs, priority)
 
     def add(self, *args: Any, **kwargs: Any) -> None:
         super().add(*args, **kwargs)
@@ -328,7 +297,8 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
 
     def set_next_action_masks(self, masks: np.ndarray, lost: np.ndarray | bool = False) -> None:
         super().set_next_action_masks(masks, lost)
-        self._set_row(self._newest_row, self.max_priority * ~self.unusable[self._newest_row])
+        slots = self._newest_row * self.n_envs + np.arange(self.n_envs)
+        self.tree.assign(slots, self.max_priority * ~self.unusable[self._newest_row])
 
     def _draw(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
         if self.tree.total == 0:
@@ -353,14 +323,18 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
         """Set the priorities of sampled transitions. Bad input raises, and changes no priority.
 
         :param indices: The ``indices`` of a batch
-        :param td_errors: Their unweighted errors, of either sign
+        :param td_errors: Their unweighted errors, of either sign. A row (n_branches,) counts as the sum of its
+            absolute values, as in Tavakoli et al. (2018).
         """
         if isinstance(td_errors, th.Tensor):
             td_errors = td_errors.numpy(force=True)
-        slots, errors = np.asarray(indices, np.int64).ravel(), np.asarray(td_errors, np.float64).ravel()
+        slots = np.asarray(indices, np.int64).ravel()
+        errors = np.asarray(td_errors, np.float64)
+        has_branches = errors.ndim == 2 and len(errors) == len(slots) < errors.size
+        errors = np.abs(errors).sum(axis=1) if has_branches else errors.ravel()
         if len(slots) != len(errors):
             raise InputError(f"Got {len(errors)} TD errors for {len(slots)} indices.")
-        priorities, largest = _priorities_from_errors(self.tree.priorities, slots, errors, self.alpha, self.epsilon)
+        priorities, largest = priorities_from_errors(self.tree.priorities, slots, errors, self.alpha, self.epsilon)
         self.tree.assign(slots, priorities)
         self.max_priority = max(self.max_priority, largest)
         self._sampled_at = frozenset()

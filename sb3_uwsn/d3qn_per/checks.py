@@ -31,8 +31,8 @@ def uses_priorities(prioritized: bool | None, buffer_class: type | None) -> bool
 
 def check_training(model: Any) -> None:
     """Check a model against its environment."""
-    if model.policy.observed_mask is not None:
-        _check_observations_are_raw(model)
+    if model.policy.observed_mask is not None and (cause := what_garbles_observations(model)):
+        raise InputError(f"The valid actions are read from the observation, which {cause}, or {_WITHOUT_LAYOUT}.")
     frequency, unit = model.train_freq
     per_update = frequency * model.n_envs
     copies_between_updates = max(model.target_update_interval // model.n_envs, 1) <= frequency
@@ -46,17 +46,16 @@ def check_training(model: Any) -> None:
         )
 
 
-def _check_observations_are_raw(model: Any) -> None:
+def what_garbles_observations(model: Any) -> str | None:
+    """The wrapper of a model's environment that changes the observations, and the remedy. None if there is none."""
     normalizer = model.get_vec_normalize_env()
     if normalizer is not None and normalizer.norm_obs:
-        cause = "VecNormalize would rescale. Use VecNormalize(env, norm_obs=False)"
-    elif is_vecenv_wrapped(model.env, VecFrameStack):
-        cause = "VecFrameStack would shift. Remove it"
-    elif is_rescaled_by_gymnasium(model.env):
-        cause = "NormalizeObservation or RescaleObservation would rescale. Remove it"
-    else:
-        return
-    raise InputError(f"The valid actions are read from the observation, which {cause}, or {_WITHOUT_LAYOUT}.")
+        return "VecNormalize would rescale. Use VecNormalize(env, norm_obs=False)"
+    if is_vecenv_wrapped(model.env, VecFrameStack):
+        return "VecFrameStack would shift. Remove it"
+    if is_rescaled_by_gymnasium(model.env):
+        return "NormalizeObservation or RescaleObservation would rescale. Remove it"
+    return None
 
 
 def says_more_than_observations(masks: np.ndarray, observations: Any, policy: Any) -> bool:

@@ -1,53 +1,52 @@
 """The algorithm: DQN with a dueling head, the double target, prioritized replay and action masks."""
 
-import inspect
 import io
 import json
+import math
 from collections.abc import Iterable
-from functools import partial
+from contextlib import nullcontext
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import torch as th
 from gymnasium import spaces
-from stable_baselines3 import DQN, dqn
-from stable_baselines3.common.base_class import maybe_make_env
+from stable_baselines3 import dqn
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.save_util import is_json_serializable
-from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, RolloutReturn, Schedule
+from stable_baselines3.common.save_util import is_json_serializable, load_from_zip_file
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from stable_baselines3.common.vec_env import VecEnv
-from torch.nn import functional as F
 
-from sb3_uwsn.d3qn_per import checks
+from sb3_uwsn.d3qn_per import checks, compiling, from_dqn
 from sb3_uwsn.d3qn_per.actions import mask_width
 from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuffer
 from sb3_uwsn.d3qn_per.hyperparameters import DEFAULTS, DQN_DEFAULTS, resolve
-from sb3_uwsn.d3qn_per.masks import MASK_METHOD, FinalActionMask, OfferedMasks
+from sb3_uwsn.d3qn_per.masked_dqn import MaskedDQN
 from sb3_uwsn.d3qn_per.normalization import describe_statistics
 from sb3_uwsn.d3qn_per.policies import CnnPolicy, D3QNPolicy, MlpPolicy, MultiInputPolicy
 from sb3_uwsn.d3qn_per.storage import (
     PathOrFile,
     archive_path,
     describe,
+    is_from_stock_dqn,
     open_for_saving,
     read_description,
     write_archive,
 )
+from sb3_uwsn.d3qn_per.update import LOSSES, as_batch, compute_gradients
 from sb3_uwsn.d3qn_per.vec_envs import env_attribute, is_rescaled_by_gymnasium
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.subsets import SubsetSpace
 
-LOSSES = {"huber": F.smooth_l1_loss, "mse": F.mse_loss}
-_STOCK_POLICIES = {dqn.MlpPolicy: MlpPolicy, dqn.CnnPolicy: CnnPolicy, dqn.MultiInputPolicy: MultiInputPolicy}
+OWN_BUFFERS = (UniformReplayBuffer, PrioritizedReplayBuffer)
 
 
-class D3QNPER(DQN):
+class D3QNPER(MaskedDQN):
     """Dueling double deep Q-network with prioritized experience replay.
 
-    It takes the arguments of SB3's ``DQN``, in the same order. A hyperparameter left at None takes the value in the
-    environment's ``recommended_hyperparameters``, or else ``DQN``'s default. The further arguments are:
+    It takes the arguments of SB3's ``DQN``, in the same order. A hyperparameter left at None takes the value that
+    the environment recommends, or else the default. The further arguments are:
 
     :param dueling: Split the network's head into a state value and advantages (default True)
     :param double_q: Let the online network choose the next action, and the target network value it (default True)
@@ -56,6 +55,8 @@ class D3QNPER(DQN):
     :param loss: ``"huber"`` (default) or ``"mse"``
     :param per_alpha: How much the errors count in the draw, from 0 to 1 (default 0.6)
     :param per_beta: The first exponent of the importance weights (default 0.4). It rises linearly to 1.
+    :param compile: Run the update as a ``torch.compile`` graph. It needs a C++ compiler, and the first update waits
+        for it.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
@@ -63,7 +64,6 @@ class D3QNPER(DQN):
         "CnnPolicy": CnnPolicy,
         "MultiInputPolicy": MultiInputPolicy,
     }
-    policy: D3QNPolicy
 
     def __init__(
         self,
@@ -100,13 +100,14 @@ class D3QNPER(DQN):
         loss: str | None = None,
         per_alpha: float | None = None,
         per_beta: float | None = None,
+        compile: bool = False,
     ) -> None:
         venv = None if env is None else self._wrap_env(env, verbose)
         values = resolve(locals(), venv)
         if venv is not None and isinstance(venv.action_space, SubsetSpace) and is_rescaled_by_gymnasium(venv):
             values["policy_kwargs"].setdefault("reads_layout", False)
         super().__init__(
-            policy if isinstance(policy, str) else _STOCK_POLICIES.get(policy, policy),
+            policy if isinstance(policy, str) else from_dqn.STOCK_POLICIES.get(policy, policy),
             None,  # type: ignore[arg-type]
             **{name: values[name] for name in DQN_DEFAULTS},
             stats_window_size=stats_window_size,
@@ -128,12 +129,13 @@ class D3QNPER(DQN):
         self.loss: str = values["loss"]
         self.per_alpha: float = values["per_alpha"]
         self.per_beta: float = values["per_beta"]
+        self.compile = compile
         self.metadata: dict[str, Any] | None = None
-        self._offered_masks: OfferedMasks | None = None
-        self._last_masks: np.ndarray | None = None  # the valid actions in `_last_obs`, unless it shows them itself
         if _init_setup_model:
             self._setup_model()
             self._inspect_env()
+            if compile:
+                compiling.check_can_compile()
 
     def _adopt(self, env: VecEnv, policy: str | type) -> None:
         """Take the first environment. ``DQN``'s constructor is not given it, since it refuses all but ``Discrete``."""
@@ -144,17 +146,10 @@ class D3QNPER(DQN):
         self.n_envs = env.num_envs
         self.set_env(env)
 
-    @staticmethod
-    def _wrap_env(env: Any, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
-        env = maybe_make_env(env, verbose)
-        if not isinstance(env, VecEnv) and hasattr(env, "has_wrapper_attr") and env.has_wrapper_attr(MASK_METHOD):
-            env = FinalActionMask(env)
-        return DQN._wrap_env(env, verbose, monitor_wrapper)
-
     def _setup_model(self) -> None:
         if not mask_width(self.action_space):  # the buffer is built before the policy, which refuses the other spaces
             raise InputError(f"D3QNPER needs Discrete or MultiDiscrete actions, not {self.action_space}.")
-        if self.replay_buffer_class in (None, UniformReplayBuffer, PrioritizedReplayBuffer):
+        if self.replay_buffer_class in (None, *OWN_BUFFERS):
             self.replay_buffer_class = PrioritizedReplayBuffer if self.prioritized else UniformReplayBuffer
         # SB3 builds the policy and the buffer from these attributes, and drops n_steps once a buffer class is set.
         policy_kwargs = self.policy_kwargs
@@ -199,9 +194,15 @@ class D3QNPER(DQN):
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+        with self._compiled_update.settings() if self.compile else nullcontext():
+            super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
         self._note_statistics()
         return self
+
+    @cached_property
+    def _compiled_update(self) -> compiling.CompiledUpdate:
+        compiling.check_can_compile()
+        return compiling.CompiledUpdate(compute_gradients, self.device)
 
     def _note_statistics(self) -> None:
         """Let the policy keep the statistics of the environment's ``VecNormalize``, for use away from it."""
@@ -220,92 +221,14 @@ class D3QNPER(DQN):
             raise InputError("This model has no environment to learn from. Use load(path, env=...) or set_env().")
         self._inspect_env()
         self.policy.normalization = None  # from now on, this environment's count
-        resets = reset_num_timesteps or self._last_obs is None
-        if resets and isinstance(self.replay_buffer, UniformReplayBuffer):
-            self.replay_buffer.truncate_last_trajectory()
         result = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
-        if resets or self._offered_masks is None or self._offered_masks.env is not self.env:
-            self._offered_masks = OfferedMasks(self.env)
-        if resets:
-            self._offered_masks.note(np.ones(self.n_envs, bool), infos=[])
-        self._read_masks(self._last_obs)
         summary = json.dumps(self.hyperparameters)
         self.logger.info(f"Hyperparameters: {summary}")
         self.logger.record("hyperparameters", summary, exclude=("stdout", "log", "json", "csv"))
         return result
 
-    def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
-        rollout = super().collect_rollouts(*args, **kwargs)
-        if not rollout.continue_training:
-            self._last_obs = None  # a callback stopped after the environment moved on, so this one is stale
-        return rollout
-
-    def predict(
-        self,
-        observation: np.ndarray | dict[str, np.ndarray],
-        state: tuple[np.ndarray, ...] | None = None,
-        episode_start: np.ndarray | None = None,
-        deterministic: bool = False,
-        action_masks: np.ndarray | None = None,
-    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
-        """The epsilon-greedy valid action for one observation or a batch, and ``state`` unchanged.
-
-        :param observation: One observation or a batch
-        :param state: Unused, for SB3's interface
-        :param episode_start: Unused, for SB3's interface
-        :param deterministic: Never explore
-        :param action_masks: True for each valid action. A subset action space with a layout needs none.
-        """
-        greedy = partial(self.policy.predict, observation, state, episode_start, deterministic)
-        epsilon = 0.0 if deterministic else self.exploration_rate
-        with self.policy.restricted_to(action_masks):
-            return self.policy.epsilon_greedy(observation, state, epsilon, greedy)
-
-    def _sample_action(
-        self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
-    ) -> tuple[np.ndarray, np.ndarray]:
-        assert self._last_obs is not None
-        predict = partial(self.predict, self._last_obs, deterministic=False)
-        if self._last_masks is not None and "action_masks" in inspect.signature(self.predict).parameters:
-            predict = partial(predict, action_masks=self._last_masks)  # for a subclass that explores in its own way
-        with self.policy.restricted_to(self._last_masks):
-            if self.num_timesteps < learning_starts:
-                actions, _ = self.policy.epsilon_greedy(self._last_obs, None, 1.0, predict)
-            else:
-                actions, _ = predict()
-        return actions, actions
-
-    def _read_masks(self, observations: Any) -> None:
-        assert self._offered_masks is not None
-        masks = self._offered_masks.current()
-        adds_to_observation = masks is not None and checks.says_more_than_observations(masks, observations, self.policy)
-        self._last_masks = masks if adds_to_observation else None
-
-    def _store_transition(
-        self,
-        replay_buffer: ReplayBuffer,
-        buffer_action: np.ndarray,
-        new_obs: np.ndarray | dict[str, np.ndarray],
-        reward: np.ndarray,
-        dones: np.ndarray,
-        infos: list[dict[str, Any]],
-    ) -> None:
-        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
-        assert self._offered_masks is not None
-        had_masks = self._last_masks is not None or getattr(replay_buffer, "next_action_masks", None) is not None
-        self._offered_masks.note(dones, infos)
-        self._read_masks(new_obs)
-        if had_masks or self._last_masks is not None:
-            buffer: Any = replay_buffer
-            checks.check_stores_masks(buffer)
-            buffer.set_next_action_masks(*self._offered_masks.following(self._last_masks, dones, infos))
-
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        """Descend on ``mean(w * loss(Q(s, a), y))``, where ``y = r + discount * Q_target(s', a')``.
-
-        ``a'`` is the best valid action: by the online network with ``double_q`` (van Hasselt et al., 2016), and
-        otherwise by the target network. ``w`` are the importance weights of prioritized replay (Schaul et al., 2016).
-        """
+        """Take gradient steps on batches from the replay buffer. ``update.compute_gradients`` has the equations."""
         self._update_learning_rate(self.policy.optimizer)
         buffer: Any = self.replay_buffer
         has_priorities = isinstance(buffer, PrioritizedReplayBuffer)
@@ -313,31 +236,18 @@ class D3QNPER(DQN):
             buffer.beta = 1.0 - (1.0 - self.per_beta) * max(self._current_progress_remaining, 0.0)
             self.logger.record("train/per_beta", buffer.beta)
 
-        actions = self.policy.actions
+        compute = self._compiled_update if self.compile else compute_gradients
         losses = []
         for _ in range(gradient_steps):
-            batch = buffer.sample(batch_size, env=self._vec_normalize_env)
-            weights = getattr(batch, "weights", 1.0)  # SB3's buffers have neither weights nor masks
-            next_masks = getattr(batch, "next_action_masks", None)
-            discounts = th.full_like(batch.rewards, self.gamma) if batch.discounts is None else batch.discounts
-
-            # Choosing a' is a prediction: it takes no dropout, and must not move batch norm's statistics.
+            samples = buffer.sample(batch_size, env=self._vec_normalize_env)
+            batch = as_batch(samples, self.gamma)
+            self.policy.optimizer.zero_grad()
             self.policy.set_training_mode(False)
-            with th.no_grad():
-                chooser = self.q_net if self.double_q else None
-                next_values = actions.state_values(self.q_net_target, chooser, batch.next_observations, next_masks)
-                targets = th.where(batch.dones.bool(), batch.rewards, batch.rewards.addcmul(discounts, next_values))
-
-            self.policy.set_training_mode(True)
-            q_values = actions.q_values(self.q_net, batch.observations, batch.actions)
-            loss = (weights * LOSSES[self.loss](q_values, targets.expand_as(q_values), reduction="none")).mean()
+            loss, errors, norm = compute(self.policy, batch, self.double_q, self.loss, self.max_grad_norm)
             losses.append(loss.item())
             if has_priorities:
-                buffer.update_priorities(batch.indices, (q_values.detach() - targets).abs().sum(dim=1))
-
-            self.policy.optimizer.zero_grad()
-            loss.backward()
-            if not th.nn.utils.clip_grad_norm_(self.policy.parameters(), self.max_grad_norm).isfinite():
+                buffer.update_priorities(samples.indices, errors)
+            if not math.isfinite(norm):
                 raise InputError(
                     "The gradient is not finite, so training stopped before the weights changed. Check the rewards "
                     "and observations, or lower the learning rate."
@@ -349,7 +259,7 @@ class D3QNPER(DQN):
         self.logger.record("train/loss", sum(losses) / max(gradient_steps, 1))
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_offered_masks", "_last_masks"]
+        return [*super()._excluded_save_params(), "_compiled_update"]
 
     def save(
         self, path: PathOrFile, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None
@@ -367,7 +277,12 @@ class D3QNPER(DQN):
 
     @classmethod
     def load(cls, path: PathOrFile, env: GymEnv | str | None = None, *args: Any, **kwargs: Any) -> Self:
-        """As SB3's ``load``, and ``env`` may be an id. It runs pickled code: use ``load_policy`` on others' files."""
+        """As SB3's ``load``. ``env`` may be an id, and the file may be a stock ``DQN``'s.
+
+        It runs pickled code: use ``load_policy`` on others' files.
+        """
+        if is_from_stock_dqn(path):
+            return from_dqn.load(cls, path, env, *args, **kwargs)
         description = read_description(path)
         if "hyperparameters" not in description:
             raise InputError(f"{path} holds only a policy. Open it with load_policy.")
@@ -375,17 +290,28 @@ class D3QNPER(DQN):
         model.policy.normalization = description.get("normalization")
         return model
 
+    def set_parameters(
+        self, load_path_or_dict: Any, exact_match: bool = True, device: th.device | str = "auto"
+    ) -> None:
+        """As in SB3. The parameters of a stock ``DQN`` with the same layers fit too, and give the same Q-values."""
+        parameters = load_path_or_dict
+        if not isinstance(parameters, dict):
+            _, parameters, _ = load_from_zip_file(archive_path(load_path_or_dict), device=device, load_data=False)
+        super().set_parameters(from_dqn.with_dueling_head(parameters, self.policy), exact_match, device)
+
     def save_replay_buffer(self, path: PathOrFile) -> None:
         """Pickle the replay buffer, with its priorities. An interruption keeps the old file."""
         with open_for_saving(path, "pkl") as file:
             super().save_replay_buffer(file)
 
     def load_replay_buffer(self, path: PathOrFile, truncate_last_traj: bool = True) -> None:
-        """As in SB3, and the buffer takes this model's settings. One that does not fit is refused."""
+        """As in SB3, and the buffer takes this model's settings. It may be a stock ``DQN``'s."""
         current = self.replay_buffer
         buffer_class: Any = self.replay_buffer_class if current is None else type(current)
         try:
             super().load_replay_buffer(path, truncate_last_traj)
+            if type(self.replay_buffer) in from_dqn.STOCK_BUFFERS and buffer_class in OWN_BUFFERS:
+                self.replay_buffer = buffer_class.from_sb3(self.replay_buffer)
             checks.check_fits(self.replay_buffer, self, buffer_class)
         except BaseException:
             self.replay_buffer = current

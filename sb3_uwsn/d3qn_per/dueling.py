@@ -5,9 +5,16 @@ from typing import Any
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.preprocessing import preprocess_obs
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.dqn.policies import QNetwork
 from torch import nn
+
+from sb3_uwsn.d3qn_per.compiling import with_plain_sizes
+
+_FEW_ACTIONS = 32
+"""Up to here, one product with a square matrix is quicker than the three operations of the dueling sum."""
 
 
 def best_valid(scores: th.Tensor, valid: th.Tensor | None) -> th.Tensor:
@@ -61,20 +68,23 @@ class DuelingQNetwork(QNetwork):
     :param layer_norm: Normalize each hidden layer before its activation, and a learned extractor's features
     """
 
-    centring: th.Tensor  # (n_advantages + 1, 1)
+    centring: th.Tensor  # (n_advantages + 1, 1): outputs @ centring = V - mean A
+    combination: th.Tensor | None  # (n_advantages + 1, n_advantages): outputs @ combination = Q
 
     def __init__(self, *args: Any, dueling: bool = True, layer_norm: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.dueling = dueling
         self.layer_norm = layer_norm
         self.n_advantages = int(self.action_space.n)
-        centring = [-1 / self.n_advantages] * self.n_advantages + [1.0]
-        self.register_buffer("centring", th.tensor(centring)[:, None], persistent=False)
+        self._plain_space = with_plain_sizes(self.observation_space)
         if dueling:
             n_hidden = self.net_arch[-1] if self.net_arch else self.features_dim
             self.q_net[-1] = nn.Linear(n_hidden, self.n_advantages + 1)
         if layer_norm:
             self.q_net = self._with_layer_norm(self.q_net)
+        centring = [-1 / self.n_advantages] * self.n_advantages + [1.0]
+        self.register_buffer("centring", th.tensor(centring)[:, None], persistent=False)
+        self.register_buffer("combination", self._as_matrix(), persistent=False)
 
     def _with_layer_norm(self, layers: nn.Sequential) -> nn.Sequential:
         normed = nn.Sequential()
@@ -87,13 +97,25 @@ class DuelingQNetwork(QNetwork):
                 normed.append(nn.LayerNorm(layer.out_features))
         return normed.append(head)
 
+    def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
+        return features_extractor(preprocess_obs(obs, self._plain_space, self.normalize_images))
+
     def forward(self, obs: PyTorchObs) -> th.Tensor:
         outputs = super().forward(obs)
-        return outputs.narrow(1, 0, self.n_advantages) + self._offsets(outputs) if self.dueling else outputs
+        if not self.dueling:
+            return outputs
+        combination = self.combination
+        return self._combine(outputs) if combination is None else outputs.mm(combination)
 
-    def _offsets(self, outputs: th.Tensor) -> th.Tensor:
-        """``V - mean A``, as one product: in a small network, each operation costs about as much as a layer."""
-        return outputs.mm(self.centring)
+    def _combine(self, outputs: th.Tensor) -> th.Tensor:
+        return outputs.narrow(1, 0, self.n_advantages) + outputs.mm(self.centring)
+
+    def _as_matrix(self) -> th.Tensor | None:
+        """The linear map of :meth:`_combine`, where that is the quicker way."""
+        return self._combine(th.eye(self.n_advantages + 1)) if self.n_advantages <= _FEW_ACTIONS else None
+
+    def _predict(self, observation: PyTorchObs, deterministic: bool = True) -> th.Tensor:
+        return self(observation).argmax(dim=1)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"dueling": self.dueling, "layer_norm": self.layer_norm}
@@ -112,9 +134,12 @@ class BranchingQNetwork(DuelingQNetwork):
         self.action_space = action_space  # type: ignore[assignment]
         self.branches = Branches(action_space.nvec)
 
-    def _offsets(self, outputs: th.Tensor) -> th.Tensor:
+    def _as_matrix(self) -> None:
+        return None
+
+    def _combine(self, outputs: th.Tensor) -> th.Tensor:
         advantages, value = outputs.split([self.n_advantages, 1], dim=1)
-        return value - self.branches.means(advantages)
+        return advantages + (value - self.branches.means(advantages))
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = True) -> th.Tensor:
         return self.branches.best_valid(self(observation), None)

@@ -11,7 +11,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from sb3_uwsn.d3qn_per.actions import mask_width
-from sb3_uwsn.d3qn_per.vec_envs import layers, reports_attributes
+from sb3_uwsn.d3qn_per.vec_envs import STUB_ERRORS, layers, reports_attributes
 from sb3_uwsn.errors import InputError
 
 MASK_METHOD = "action_masks"
@@ -72,7 +72,7 @@ def _copies_have_masks(env: VecEnv) -> bool:
         return env.has_attr(MASK_METHOD)
     try:
         return np.ndim(env.env_method(MASK_METHOD)) > 1
-    except Exception:  # a stub may raise anything
+    except STUB_ERRORS:
         return False
 
 

@@ -23,6 +23,11 @@ def _assign(nodes: np.ndarray, starts: np.ndarray, slots: np.ndarray, priorities
 
 
 @kernel
+def _fill(nodes: np.ndarray, starts: np.ndarray, first: int, end: int, priority: float) -> None:
+    _assign(nodes, starts, np.arange(first, end), np.full(end - first, priority))
+
+
+@kernel
 def _find(nodes: np.ndarray, starts: np.ndarray, fractions: np.ndarray) -> np.ndarray:
     remaining = fractions * nodes[starts[-1]]
     slots = np.zeros(len(fractions), np.int64)
@@ -75,6 +80,10 @@ class SumTree:
     def assign(self, slots: np.ndarray, priorities: np.ndarray) -> None:
         """Set the priorities of slots, which the caller keeps in range. The last value for a slot wins."""
         _assign(self._nodes, self._starts, slots, priorities)
+
+    def fill(self, first: int, end: int, priority: float) -> None:
+        """Give one priority to the slots from ``first`` up to ``end``, which the caller keeps in range."""
+        _fill(self._nodes, self._starts, first, end, priority)
 
     def find(self, fractions: np.ndarray) -> np.ndarray:
         """The slots at the given fractions, from 0 to 1, of the cumulative priority. Never an empty one."""

@@ -6,6 +6,9 @@ from typing import Any
 from gymnasium.wrappers import NormalizeObservation, RescaleObservation
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
+STUB_ERRORS = (NotImplementedError, AttributeError, TypeError)
+"""What a call of a method that a ``VecEnv`` has left as a stub ends in."""
+
 
 def layers(env: VecEnv) -> Iterator[VecEnv]:
     """The wrappers from the outside in, and then what they wrap."""
@@ -18,7 +21,7 @@ def reports_attributes(env: VecEnv) -> bool:
     """Whether ``has_attr`` can be believed. Over a stub ``get_attr`` it fails, or finds every name."""
     try:
         return not env.has_attr("an_attribute_of_no_environment")
-    except Exception:  # a stub may raise anything
+    except (*STUB_ERRORS, LookupError, ValueError, RuntimeError, AssertionError):  # or it knows only a few names
         return False
 
 

@@ -17,7 +17,7 @@ from torch.nn.utils import parametrizations, prune
 from sb3_uwsn.d3qn_per import D3QNPER, D3QNPolicy, PrioritizedReplayBuffer, load_policy
 from sb3_uwsn.d3qn_per.subset_network import SubsetQNetwork
 
-from .toys import SMALL, MaskedMaze, Noise, Shelf, small_model, weights
+from .toys import SMALL, VALID, MaskedMaze, Noise, Shelf, small_model, weights
 
 
 def stock_model(env, policy="MlpPolicy", **arguments):
@@ -189,6 +189,14 @@ def test_masks_count_beside_a_stub_get_attr():
     env.get_attr = lambda *_: [None] * 2
     with pytest.warns(UserWarning, match="FinalActionMask"):
         assert small_model(env).learn(60).replay_buffer.next_action_masks is not None
+
+
+def test_a_fault_in_the_masks_beside_a_stub_get_attr_is_not_taken_for_a_stub():
+    env = DummyVecEnv([MaskedMaze] * 2)
+    env.get_attr = lambda *_: [None] * 2
+    env.envs[0].action_masks = lambda: VALID[4]
+    with pytest.raises(IndexError):
+        small_model(env).learn(1)
 
 
 class Foreign(VecEnvWrapper):
