@@ -53,7 +53,8 @@ def test_each_observation_space_trains_saves_and_predicts(kind, device, tmp_path
 def test_arguments_keep_dqns_order_and_defaults():
     stock = inspect.signature(DQN).parameters
     assert list(inspect.signature(D3QNPER).parameters)[: len(stock)] == list(stock)
-    ours, plain = (algorithm(dqn.MlpPolicy, "CartPole-v1") for algorithm in (D3QNPER, DQN))
+    tuned = {"learning_rate": 1e-4, "target_update_interval": 10_000}
+    ours, plain = (algorithm(dqn.MlpPolicy, "CartPole-v1", **tuned) for algorithm in (D3QNPER, DQN))
     for name in set(stock) - {"policy", "env", "replay_buffer_class", "stats_window_size", "_init_setup_model"}:
         assert getattr(ours, name) == getattr(plain, name), name
 

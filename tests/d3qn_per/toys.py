@@ -126,6 +126,7 @@ class MaskedDials(Dials):
 
 
 SMALL = {"buffer_size": 200, "learning_starts": 16, "batch_size": 8, "seed": 0, "device": "cpu"}
+SMALL |= {"learning_rate": 1e-4, "target_update_interval": 10_000}  # DQN's, which bring its other defaults
 
 
 def small_model(env="CartPole-v1", policy="MlpPolicy", **arguments):
