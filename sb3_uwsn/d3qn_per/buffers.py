@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
+from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -59,7 +59,7 @@ def _require_finite(name: str, values: Any) -> None:
         )
 
 
-class UniformReplayBuffer(ReplayBuffer):
+class UniformReplayBuffer(NStepReplayBuffer):
     """Draws the same transitions as SB3's buffers, and adds masks and n-step returns for Dict observations.
 
     :param buffer_size: Maximum number of transitions, over all environments
@@ -73,6 +73,9 @@ class UniformReplayBuffer(ReplayBuffer):
     :param n_steps: Number of rewards that a return sums
     :param gamma: Discount within an n-step return
     """
+
+    _is_interrupted = False
+    """Whether the next transitions belong to other episodes than the newest ones."""
 
     def __init__(
         self,
@@ -142,6 +145,8 @@ class UniformReplayBuffer(ReplayBuffer):
         _require_finite("observation", obs)
         _require_finite("observation", next_obs)
         _require_finite("reward", reward)
+        if self._is_interrupted:
+            self._end_running_episodes()
         self.timeouts[self.pos] = 0
         self.unusable[self.pos] = False
         if self.next_action_masks is not None:
@@ -167,6 +172,10 @@ class UniformReplayBuffer(ReplayBuffer):
 
     def truncate_last_trajectory(self) -> None:
         """Keep n-step returns from running on into the next transitions. Call it on resetting mid-episode."""
+        self._is_interrupted = True
+
+    def _end_running_episodes(self) -> None:
+        self._is_interrupted = False
         running = self._newest_row, self.dones[self._newest_row] == 0
         self.timeouts[running] = 1
         self.unusable[running] |= self.optimize_memory_usage  # the next episode overwrites their next observations

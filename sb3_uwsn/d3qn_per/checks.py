@@ -5,15 +5,27 @@ from typing import Any
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecFrameStack, is_vecenv_wrapped
 
+from sb3_uwsn.d3qn_per.actions import mask_width
 from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuffer
 from sb3_uwsn.d3qn_per.vec_envs import is_rescaled_by_gymnasium
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.subsets import AVAILABLE, ItemLayout
 
 _WITHOUT_LAYOUT = 'build the model with policy_kwargs={"reads_layout": False}'
+
+
+class UnsupportedSpaceError(InputError, AssertionError):
+    """SB3's algorithms raise an ``AssertionError`` here, and code that tries several of them catches that."""
+
+
+def check_action_space(space: spaces.Space) -> None:
+    """Refuse what not even the replay buffer could hold. The policy, which is built later, refuses the rest."""
+    if not mask_width(space):
+        raise UnsupportedSpaceError(f"D3QNPER needs Discrete or MultiDiscrete actions, not {space}.")
 
 
 def uses_priorities(prioritized: bool | None, buffer_class: type | None) -> bool:

@@ -19,7 +19,6 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedul
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_uwsn.d3qn_per import checks, compiling, from_dqn
-from sb3_uwsn.d3qn_per.actions import mask_width
 from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuffer
 from sb3_uwsn.d3qn_per.hyperparameters import DEFAULTS, DQN_DEFAULTS, resolve
 from sb3_uwsn.d3qn_per.masked_dqn import MaskedDQN
@@ -147,8 +146,7 @@ class D3QNPER(MaskedDQN):
         self.set_env(env)
 
     def _setup_model(self) -> None:
-        if not mask_width(self.action_space):  # the buffer is built before the policy, which refuses the other spaces
-            raise InputError(f"D3QNPER needs Discrete or MultiDiscrete actions, not {self.action_space}.")
+        checks.check_action_space(self.action_space)
         if self.replay_buffer_class in (None, *OWN_BUFFERS):
             self.replay_buffer_class = PrioritizedReplayBuffer if self.prioritized else UniformReplayBuffer
         # SB3 builds the policy and the buffer from these attributes, and drops n_steps once a buffer class is set.

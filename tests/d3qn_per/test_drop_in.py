@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch as th
 from stable_baselines3 import DQN, dqn
+from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper
@@ -247,6 +248,22 @@ def test_a_loaded_buffer_takes_the_models_alpha_even_without_a_buffer_to_replace
     assert buffer.max_priority == pytest.approx(4**alpha)
     assert buffer.tree.total == pytest.approx((errors**alpha).sum(), rel=1e-5)
     np.testing.assert_allclose(buffer.tree.priorities[:12], errors**alpha, rtol=1e-5)
+
+
+def test_loading_a_buffer_changes_no_array_and_returns_still_stop_at_its_end(tmp_path):
+    model = small_model(Noise(), n_steps=3, prioritized=False, train_freq=1).learn(4)
+    model.save_replay_buffer(tmp_path / "buffer")
+    model.load_replay_buffer(tmp_path / "buffer")
+    assert isinstance(model.replay_buffer, NStepReplayBuffer)
+    assert not model.replay_buffer.timeouts.any()
+    batch = model.learn(4, reset_num_timesteps=False).replay_buffer.sample(200)
+    assert batch.discounts[batch.indices == 3].unique().tolist() == pytest.approx([model.gamma])
+
+
+def test_continuous_actions_get_dqns_kind_of_error():
+    for make in (small_model, stock_model):
+        with pytest.raises(AssertionError):
+            make("Pendulum-v1")
 
 
 def test_the_buffer_takes_lists_as_sb3s_does():
