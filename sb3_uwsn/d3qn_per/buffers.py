@@ -172,7 +172,7 @@ class UniformReplayBuffer(NStepReplayBuffer):
 
     def truncate_last_trajectory(self) -> None:
         """Keep n-step returns from running on into the next transitions. Call it on resetting mid-episode."""
-        self._is_interrupted = True
+        self._is_interrupted = self.size() > 0
 
     def _end_running_episodes(self) -> None:
         self._is_interrupted = False
