@@ -1,10 +1,13 @@
 """D3QNPER with no arguments against RL Zoo's tuned DQN, PPO and SBX's DQN, on Gymnasium's small environments.
 
-    python benchmarks/classic_control.py --cache runs/classic_control
+    python benchmarks/classic_control.py --cache runs/classic_control --algorithms D3QNPER
+    python benchmarks/classic_control.py --cache runs/classic_control --limit-seconds 120
 
-It reports the steps and the CPU time to first reach each environment's reward threshold, and the score of the model
-that `learn` returns. Evaluation is not timed. Finished runs are kept in the cache folder under a hash of their
-settings, so an interrupted benchmark resumes. LunarLander needs `gymnasium[box2d]`, and SBX needs `sbx-rl`.
+It reports the steps and the CPU time to first reach each environment's reward threshold. Without a limit it also reports
+the score of the model that `learn` returns. Evaluation is not timed. Finished runs are kept in the cache folder under
+a hash of their settings, so an interrupted benchmark resumes.
+
+LunarLander needs `gymnasium[box2d]`, and SBX needs `sbx-rl`.
 """
 
 import argparse
@@ -78,7 +81,8 @@ def parse(value):
 
 def build(algorithm, env_id, seed):
     arguments = {name: parse(value) for name, value in entry(algorithm, env_id).items() if name != "n_timesteps"}
-    env = make_vec_env(env_id, arguments.pop("n_envs", 1), seed=seed)
+    # SB3 would ask for rgb_array, in which LunarLander also simulates its exhaust and takes most of the time.
+    env = make_vec_env(env_id, arguments.pop("n_envs", 1), seed=seed, env_kwargs={"render_mode": None})
     if arguments.pop("normalize", False):
         env = VecNormalize(env, gamma=arguments["gamma"])
     return resolve_name(ALGORITHMS[algorithm].class_name)(env=env, seed=seed, device="cpu", **arguments)
@@ -106,10 +110,9 @@ def score(model, env_id, seeds):
 class ThresholdClock(BaseCallback):
     """Scores the greedy policy at even intervals until it reaches the threshold, and times only the training."""
 
-    def __init__(self, env_id, stops_at_threshold, limit_seconds):
+    def __init__(self, env_id, limit_seconds):
         super().__init__()
         self.env_id = env_id
-        self.stops_at_threshold = stops_at_threshold
         self.limit_seconds = limit_seconds
         self.next_check = STEPS[env_id] // CHECKS
         self.updates_at_last_check = 0
@@ -135,24 +138,22 @@ class ThresholdClock(BaseCallback):
             self.seconds_to_threshold = seconds
             self.steps_to_threshold = self.num_timesteps
             self.next_check = np.inf
-            return not self.stops_at_threshold
-        return seconds < self.limit_seconds
+        return self.limit_seconds is None or (not reached and seconds < self.limit_seconds)
 
 
 def train(algorithm, env_id, seed, limit_seconds):
-    """One run. A peer's ends at the threshold or the limit, and so has no final score."""
+    """One run. With a limit it ends there or at the threshold, and has no final score."""
     th.set_num_threads(1)
     warm_up(algorithm, env_id)
-    is_peer = algorithm != "D3QNPER"
     model = build(algorithm, env_id, seed)
-    clock = ThresholdClock(env_id, is_peer, limit_seconds if is_peer else np.inf)
+    clock = ThresholdClock(env_id, limit_seconds)
     model.learn(int(entry(algorithm, env_id)["n_timesteps"]), callback=clock)
     return {
         "steps to threshold": clock.steps_to_threshold,
         "s to threshold": clock.seconds_to_threshold,
         "steps": model.num_timesteps,
         "s": clock.seconds(),
-        "final score": np.nan if is_peer else score(model, env_id, FINAL),
+        "final score": score(model, env_id, FINAL) if limit_seconds is None else np.nan,
     }
 
 
@@ -166,7 +167,7 @@ def cached_run(algorithm, env_id, seed, limit_seconds, cache):
     settings = entry(algorithm, env_id)
     if algorithm == "D3QNPER":
         settings |= D3QNPER("MlpPolicy", env_id).hyperparameters
-    else:
+    if limit_seconds is not None:
         settings["limit_seconds"] = limit_seconds
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
     file = cache / f"{algorithm}_{env_id}_{seed}_{digest}.json"
@@ -194,7 +195,7 @@ def main():
     parser.add_argument("--algorithms", nargs="+", choices=list(ALGORITHMS), default=list(ALGORITHMS))
     parser.add_argument("--envs", nargs="+", choices=list(STEPS), default=list(STEPS))
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--limit-seconds", type=float, default=np.inf, help="give up on a peer after this CPU time")
+    parser.add_argument("--limit-seconds", type=float, help="end each run at the threshold, or after this CPU time")
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
 
