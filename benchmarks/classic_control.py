@@ -3,9 +3,9 @@
     python benchmarks/classic_control.py --cache runs/classic_control --algorithms D3QNPER
     python benchmarks/classic_control.py --cache runs/classic_control --limit-seconds 120
 
-It reports the steps and the CPU time to first reach each environment's reward threshold. Without a limit it also reports
-the score of the model that `learn` returns. Evaluation is not timed. Finished runs are kept in the cache folder under
-a hash of their settings, so an interrupted benchmark resumes.
+It reports the steps and the CPU time to first reach each environment's reward threshold. Without a limit it also
+reports the score of the model that `learn` returns. Evaluation is not timed. Finished runs are kept in the cache folder
+under a hash of their settings, so an interrupted benchmark resumes.
 
 LunarLander needs `gymnasium[box2d]`, and SBX needs `sbx-rl`.
 """
