@@ -1,8 +1,8 @@
-"""Tune the defaults of the ``health`` and ``battery`` rules, and print them for ``schedulers/one_step.py``.
+"""Tune the defaults of the ``health``, ``battery`` and ``threshold`` rules, and print them for ``schedulers/``.
 
-Run with ``python benchmarks/tune_rules.py``. Each rule is tuned where the learner is set against it. Its price stays
-greedy's, since that is the trade-off which a comparison sweeps. All settings face the same episodes, which no result
-and no training uses.
+Run with ``python benchmarks/tune_rules.py``. Each rule is tuned where the learner is set against it. The price of the
+first two stays greedy's, since that is the trade-off which a comparison sweeps. All settings face the same episodes,
+which no result and no training uses.
 """
 
 import argparse
@@ -66,13 +66,31 @@ def lost_life(names, scenario, n_episodes, seed):
     return pd.Series(ratios)
 
 
+def within_five_metres(state, outcome):
+    return float(outcome.covariance.trace() < 25) - outcome.energy
+
+
+def lost_return(names, scenario, n_episodes, seed):
+    """Minus the return of the reward that pays for a spread under 5 m."""
+    rules = {name: f"{name},limit=5" for name in names}
+    results = compare(rules, scenario, n_episodes, seed, reward_fn=within_five_metres, baseline=None, equal_terms=False)
+    return -results.summary["return"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--effort", type=float, default=1.0, help="multiplies the number of episodes")
-    effort = parser.parse_args().effort
+    parser.add_argument("--threshold-only", action="store_true", help="tune only that rule")
+    arguments = parser.parse_args()
 
     def episodes(n):
-        return max(round(n * effort), 2)
+        return max(round(n * arguments.effort), 2)
+
+    bounds = {"margin": (0.01, 0.15), "price": (0.01, 1)}
+    threshold = tune("threshold", [resolve(cluster_size=(0, 3))], bounds, lost_return, episodes(200))
+    print(f"MARGIN = {threshold['margin']}\nFALLBACK_PRICE = {threshold['price']}", end="\n\n")
+    if arguments.threshold_only:
+        return
 
     faulty = resolve("UWSNFaulty-v0")
     # Outliers make health a poor guide for the plain tracker, and its one default must serve with and without them.

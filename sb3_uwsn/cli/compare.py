@@ -45,6 +45,9 @@ def compare(
     baseline: Annotated[str, typer.Option(help="The scheduler to set the others against; added if missing.")] = "dp",
     reward: Annotated[str | None, typer.Option(metavar="IMPORT_PATH", help="Your own reward, for the return.")] = None,
     observation: Observation = None,
+    spread_limit: Annotated[
+        float | None, typer.Option(metavar="METRES", help="Report the share of steps whose spread is over this.")
+    ] = None,
     frontier: Annotated[
         Swept, typer.Option(help="Whose trade-off to sweep. 'quick' leaves out ga, rollout and your own.")
     ] = Swept.quick,
@@ -82,6 +85,7 @@ def compare(
             progress_bar=True,
             trust=trust,
             observation_fn=observation_fn,
+            spread_limit=spread_limit,
         )
         write_results(results, run.new, passes_per_day)
         if latex:

@@ -26,7 +26,9 @@ from sb3_uwsn.scenario.presets import DEFAULT_ID, PRESETS, ScenarioLike, resolve
 from sb3_uwsn.scenario.settings import Scenario, merge
 from sb3_uwsn.schedulers import SCHEDULERS
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of, scenario_of
+from sb3_uwsn.schedulers.one_step import checked
 from sb3_uwsn.schedulers.simple import Everyone
+from sb3_uwsn.schedulers.threshold import Threshold
 from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
 
 __all__ = ["MAX_EPISODES", "MAX_SEED", "check_length", "compare", "episode_seeds", "held_out"]
@@ -48,6 +50,7 @@ def compare(
     equal_terms: bool = True,
     real_modems: bool | None = None,
     observation_fn: ObservationFunction | None = None,
+    spread_limit: float | None = None,
     **settings: Any,
 ) -> Results:
     """Run schedulers on the same episodes: the same layouts, tracks and noise.
@@ -70,6 +73,8 @@ def compare(
     :param real_modems: Whether to repeat a short comparison under each real modem, where the scenario's is idealised.
         By default it is done when ``sweep`` is True or ``"quick"``, as in the commands.
     :param observation_fn: An observation of your own, for the models that were trained on it.
+    :param spread_limit: In metres. The share of steps whose spread is over it is reported as ``over_limit``. By default
+        it is the limit of the first ``threshold`` scheduler, if there is one.
     :param settings: Fields of the scenario, which override all the rest. ``tracker`` may also be an object of your own.
     """
     seeds = episode_seeds(n_episodes, seed)
@@ -86,6 +91,10 @@ def compare(
     made = {name: conditions.scheduler(thing, chosen) for name, thing in things.items()}
     swept = _swept(sweep, made)
     trial = conditions.trial(chosen, seeds)
+    if spread_limit is None:
+        spread_limit = next((each.limit for each in made.values() if isinstance(each, Threshold)), None)
+    if spread_limit is not None:
+        trial.spread_limit = spread_limit = checked("spread_limit", spread_limit)
 
     with _player(trial, progress_bar) as play:
         tunable = [name for name, each in made.items() if name in swept or (each.trade_off and each.is_quick)]
@@ -106,6 +115,7 @@ def compare(
             references=[name for name in made if _is_reference(made[name], runs[name], chosen)],
             lost_distance=trial.lost_distance,
             tracker_name=None if conditions.parts.tracker is None else type(conditions.parts.tracker).__name__,
+            spread_limit=spread_limit,
             parts=conditions.parts.for_replay(),
         )
         if equal_terms:

@@ -50,7 +50,7 @@ def cell(row: pd.Series, column: str) -> Cell:
         texts = [f"{value:+.{2 if abs(values[0]) < 1 else 1}f}" for value in values]
     elif column == "avoidable":
         texts = [f"{100 * value:.{2 if value < 0.01 else 1}f}" for value in values]
-    elif column in ("lost", "idle_share", "outlived"):
+    elif column in ("lost", "over_limit", "idle_share", "outlived"):
         texts = [f"{100 * value:.1f}" for value in values]
     else:
         texts = [number(value * (1e6 if column == "decision_time" else 1)) for value in values]
@@ -63,6 +63,7 @@ def title(column: str, baseline: str) -> str:
     """The heading of a column of one of the results' tables."""
     special = {
         "lost": "Lost tracks (%)",
+        "over_limit": "Over the limit (% of steps)",
         "decision_time": "Decision (µs)",
         "life_ratio": f"Life / {baseline}'s",
         "rmse_shared": "RMSE, shared passes (m)",
@@ -104,6 +105,7 @@ def as_set_grid(results: Measurements) -> Grid:
     """The figures that matter most, with each scheduler as it was set."""
     columns = ["rmse", "rmse_percent", "energy", "energy_percent", "lost", "nees", "decision_time"]
     life = ["life", "life_percent"] if results.open_ended else []
+    columns += ["over_limit"] * (results.spread_limit is not None)
     return grid(results.table, life + columns, results.baseline)
 
 
@@ -118,6 +120,8 @@ def method(results: Measurements) -> str:
     """One sentence on the episodes and the intervals."""
     n = len(results.seeds)
     episodes = f"{n:,} paired episode{'s' * (n != 1)}"
+    if results.spread_limit is not None:
+        episodes = f"A limit of {results.spread_limit:g} m on the spread; {episodes}"
     if results.n_vessels > 1:
         held_out = " held-out" * (results.scenario.vessels == "test")
         return f"{episodes} of {results.n_vessels}{held_out} vessels; 95% intervals by vessel."

@@ -60,6 +60,8 @@ class Measurements:
     modem_rows: Sequence[dict[str, Any]] = ()
     tracker_name: str | None = None
     """The class of the user's tracker, if one took the place of our filter."""
+    spread_limit: float | None = None
+    """The spread past which a step counts as ``over_limit``, m. Without one there is no such metric."""
     parts: UserParts = NO_PARTS
     """The user's code that pictures need to replay an episode. A file does not keep it."""
 
@@ -76,7 +78,8 @@ class Measurements:
     @property
     def metrics(self) -> list[str]:
         """The metrics that apply to this scenario."""
-        return [metric for metric in METRICS if self.scenario.n_passes > 1 or metric not in LIFE_METRICS]
+        absent = LIFE_METRICS * (self.scenario.n_passes == 1) + ("over_limit",) * (self.spread_limit is None)
+        return [metric for metric in METRICS if metric not in absent]
 
     @property
     def open_ended(self) -> bool:

@@ -52,6 +52,7 @@ METRICS = {
     "rmse": Metric("RMSE", "m"),
     "energy": Metric("Energy", "J per pass"),
     "lost": Metric("Lost tracks"),
+    "over_limit": Metric("Steps over the limit"),
     "nees": Metric("NEES"),
     "decision_time": Metric("Decision time", "s"),
     "return": Metric("Return", more_is_better=True),

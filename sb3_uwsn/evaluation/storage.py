@@ -19,9 +19,12 @@ from sb3_uwsn.evaluation.tally import Run
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.scenario.settings import Scenario
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PARTS = [part.name for part in fields(Run)]
-_IN_HEADER = ("baseline", "vessels", "node_names", "references", "lost_distance", "modem_rows", "tracker_name")
+_IN_HEADER = (
+    *("baseline", "vessels", "node_names", "references"),
+    *("lost_distance", "modem_rows", "tracker_name", "spread_limit"),
+)
 
 
 def save(path: str | Path, results: Measurements) -> None:
@@ -50,7 +53,8 @@ def load(path: str | Path) -> dict[str, Any]:
         with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as stored:
             header = json.loads(stored["header"].item())
             if header["format_version"] <= FORMAT_VERSION:
-                return _unpack(_from_format_1(header, stored) if header["format_version"] == 1 else header, stored)
+                header = _from_format_1(header, stored) if header["format_version"] == 1 else header
+                return _unpack({"spread_limit": None} | header, stored)  # which formats 1 and 2 did not have
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or is not a file from Results.save") from error
     raise InputError(

@@ -29,6 +29,7 @@ PASS = record(
     cost=float,
     members=float,
     mock_distance=float,
+    over_limit=float,  # steps whose spread is over the comparison's limit; files of formats 1 and 2 lack it
 )
 
 STEP = record(steps=np.int64, squared_error=float, bound=float, energy=float)
@@ -61,6 +62,7 @@ def add_step(
     n_steps: int,
     dimensions: int,
     lost_distance: float,
+    spread_limit: float,
     outcomes: np.ndarray,
     running: np.ndarray,
     bounds: np.ndarray,
@@ -88,6 +90,7 @@ def add_step(
         sums.energy += outcome.energy
         sums.reward += outcome.reward
         sums.cost -= outcome.accuracy_reward + outcome.energy_reward
+        sums.over_limit += outcome.spread > spread_limit
         sums.members += outcome.n_members
         if outcome.n_reports > 0:
             sums.reported += 1

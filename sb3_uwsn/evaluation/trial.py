@@ -41,6 +41,9 @@ class Trial:
     :param parts: The user's own, in place of the scenario's.
     """
 
+    spread_limit = math.inf
+    """The steps whose spread is over this are counted, m."""
+
     def __init__(self, scenario: Scenario, seeds: Sequence[int], parts: UserParts = NO_PARTS) -> None:
         self.scenario = scenario
         self.seeds = np.array(seeds)
@@ -71,6 +74,7 @@ class Trial:
                     scenario.n_steps,
                     scenario.dimensions,
                     self.lost_distance,
+                    self.spread_limit,
                     played.step.outcomes,
                     played.running,
                     least,

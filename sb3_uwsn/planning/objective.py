@@ -32,11 +32,14 @@ class Objective(NamedTuple):
     costs: np.ndarray  # (batch, n_candidates)
     weight: np.ndarray  # (batch,)
     offset: np.ndarray  # (batch,)
+    enough: float = 0.0  # a spread below this counts as this, m
 
     def of_network(self, index: int) -> "Objective":
         """One network's objective, as a batch of one."""
-        fisher, dimensions, *arrays = self
-        return Objective(fisher, dimensions, *(array[index : index + 1] for array in arrays))
+        arrays: dict[str, Any] = {
+            name: value for name, value in self._asdict().items() if isinstance(value, np.ndarray)
+        }
+        return self._replace(**{name: array[index : index + 1] for name, array in arrays.items()})
 
 
 def spread_objective(problem: Problem, per_metre: float, per_joule: float) -> Objective:
@@ -63,6 +66,7 @@ class _Case(NamedTuple):
     information: np.ndarray
     costs: np.ndarray
     weight: float
+    enough: float
 
 
 @inner
@@ -75,7 +79,8 @@ def packed_row(matrices: np.ndarray, i: int) -> Symmetric:
 def _case(batch: Objective, b: int) -> _Case:
     information = borrow(batch.information)[b]
     costs = borrow(batch.costs)[b]
-    return _Case(batch.fisher, batch.dimensions, packed_row(batch.base, b), information, costs, batch.weight[b])
+    base = packed_row(batch.base, b)
+    return _Case(batch.fisher, batch.dimensions, base, information, costs, batch.weight[b], batch.enough)
 
 
 @inner
@@ -89,7 +94,7 @@ def _criterion(case: _Case, total: Symmetric, to_beat: float) -> float:
     # Comparing signed squares spares most subsets the division and the root, which are half of a search's time.
     if case.weight * abs(case.weight) * trace > to_beat * abs(to_beat) * determinant:
         return math.inf
-    return case.weight * math.sqrt(trace / determinant)
+    return case.weight * max(math.sqrt(trace / determinant), case.enough)
 
 
 @inner
@@ -179,7 +184,7 @@ def _best_subsets(fields: tuple[Any, ...], min_size: int, max_size: int) -> np.n
         least = _loss(case, borrow(best)[b])
         for size in range(max(min_size, 1), min(max_size, n) + 1):
             if case.dimensions == 2:  # as a constant, which lets the compiler drop the third axis's arithmetic
-                flat = _Case(case.fisher, 2, case.base, case.information, case.costs, case.weight)
+                flat = _Case(case.fisher, 2, case.base, case.information, case.costs, case.weight, case.enough)
                 least = _enumerate(flat, n, size, least, borrow(best)[b], borrow(trial))
             else:
                 least = _enumerate(case, n, size, least, borrow(best)[b], borrow(trial))

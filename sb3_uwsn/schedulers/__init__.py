@@ -15,6 +15,7 @@ SCHEDULERS = {
     "dp": "one_step.DP",
     "ga": "genetic.Genetic",
     "greedy": "one_step.Greedy",
+    "threshold": "threshold.Threshold",
     "nearest": "simple.Nearest",
     "random": "simple.Random",
     "rollout": "rollout.Rollout",
