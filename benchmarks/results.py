@@ -6,13 +6,13 @@ The rules were tuned, and the shipped policies chosen, with ``compare`` seeds fr
 import timing  # noqa: F401, I001 (it must come before NumPy)
 
 import argparse
+import time
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 
-from sb3_uwsn import D3QNPER, Scenario, Scheduler, compare, make_scheduler
-from sb3_uwsn.cli.pretrain import train_batched
+from sb3_uwsn import D3QNPER, Scenario, Scheduler, compare, make_batched_env, make_scheduler
 from sb3_uwsn.evaluation.modems import CHEAPEST, IDEALISED, REAL, with_modem
 from sb3_uwsn.scenario.presets import resolve
 from sb3_uwsn.sweeps.results import mean_interval
@@ -72,17 +72,22 @@ def standings(dp, rule):
 
 
 def train(env_id, seed=0, **settings):
-    return train_batched(env_id, STEPS, seed, **settings)
+    return D3QNPER("MlpPolicy", make_batched_env(env_id, 64, **settings), seed=seed).learn(STEPS)
 
 
 def headline(_):
-    """Three seeds of the one-line call."""
-    models = {f"d3qn, seed {seed}": D3QNPER("MlpPolicy", TRACK, seed=seed).learn(STEPS) for seed in range(3)}
+    """Five seeds of the one-line call."""
+    models = {}
+    for seed in range(5):
+        start = time.process_time()
+        models[f"d3qn, seed {seed}"] = D3QNPER("MlpPolicy", TRACK, seed=seed).learn(STEPS)
+        print(f"seed {seed}: {time.process_time() - start:.1f} s", flush=True)
     dp, greedy = against_both(models, "greedy", TRACK, 4000)
     standings(dp, greedy)
     print()
     for name in models:
         print(f"{name}, as set against dp: energy {as_set(dp, name, 'energy')}, RMSE {as_set(dp, name, 'rmse')}")
+        print(f"{name}, cost against greedy: {as_set(greedy, name, 'cost', 2)}")
     thrifty = compare(["dp:weight=0.4"], TRACK, 4000, SEED, equal_terms=False)
     print("dp:weight=0.4:", *(f"{metric} {as_set(thrifty, 'dp:weight=0.4', metric)}" for metric in ("energy", "rmse")))
 
@@ -100,9 +105,8 @@ def ten_updates(_):
         model = D3QNPER("MlpPolicy", TRACK, seed=seed)
         model.learn(model.learning_starts + 10 * model.train_freq.frequency * model.n_envs)
         models[f"{model._n_updates} updates, seed {seed}"] = model
-    results = compare(models | {"pretrained": "pretrained", "greedy": "greedy"}, TRACK, 4000, SEED)
-    rows = [[name, on_equal_terms(results, name), as_set(results, name, "cost", 2)] for name in results.runs]
-    table(["Scheduler", "RMSE at equal energy, against `dp`", "Cost against `dp`"], rows)
+    results = compare(models | {"pretrained": "pretrained", "greedy": "greedy"}, TRACK, 4000, SEED, equal_terms=False)
+    table(["Scheduler", "Cost against `dp`"], [[name, as_set(results, name, "cost", 2)] for name in results.runs])
 
 
 def modems(_):

@@ -21,7 +21,8 @@ LAYERS = [
     {"errors"},
     {"jit", "files", "extras", "import_paths"},
     {"readers", "physics", "subsets"},
-    {"models", "d3qn_per"},
+    {"models", "policies"},
+    {"d3qn_per"},
     {"scenario", "tracking"},
     {"network"},
     {"world", "planning"},
@@ -88,7 +89,8 @@ def test_modules_load_without_cycles():
 
 
 def test_the_algorithm_knows_nothing_of_the_sea():
-    assert {part(other) for other in reached_from("d3qn_per")} == {"d3qn_per", "subsets", "jit", "files", "errors"}
+    general = {"d3qn_per", "policies", "subsets", "jit", "files", "errors"}
+    assert {part(other) for other in reached_from("d3qn_per")} == general
 
 
 def test_only_the_simulator_imports_the_world():

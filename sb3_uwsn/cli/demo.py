@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from sb3_uwsn.d3qn_per import D3QNPER
     from sb3_uwsn.scenario.settings import Scenario
 
-DECISIONS = 30_000
-"""By default each scheduler makes about this many decisions, which takes ``ga`` half a minute or less."""
+DECISIONS = 9000
+"""By default each scheduler makes about this many decisions, which takes ``ga`` ten seconds or less."""
 LEAST_EPISODES = 10
-MOST_EPISODES = 1000
+MOST_EPISODES = 300
+N_COPIES = 64
 
 
 def demo(
@@ -28,18 +29,17 @@ def demo(
     changes: Changes = None,
     out: Out = None,
     overwrite: Overwrite = False,
-    steps: Annotated[int, typer.Option(min=1, help="How long to train.")] = 50_000,
+    steps: Annotated[int, typer.Option(min=1, help="How long to train.")] = 25_000,
     episodes: Annotated[
-        int | None, typer.Option(help="How many each scheduler plays; by default 1,000, or fewer if they are long.")
+        int | None, typer.Option(help="How many each scheduler plays; by default 300, or fewer if they are long.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Seeds the training, and chooses the set of episodes.")] = 0,
     passes_per_day: PassesPerDay = None,
 ) -> None:
     """Train D3QNPER, compare it with DP, GA and simple rules, and write a report."""
-    import gymnasium as gym
     import torch
 
-    from sb3_uwsn import D3QNPER, compare, make_scheduler
+    from sb3_uwsn import D3QNPER, compare, make_batched_env, make_scheduler
     from sb3_uwsn.evaluation.battery import checked_passes_per_day
     from sb3_uwsn.evaluation.episodes import check_length, episode_seeds, held_out
     from sb3_uwsn.evaluation.learning import LearningCurve, episode_length
@@ -51,7 +51,7 @@ def demo(
     checked_passes_per_day(chosen, passes_per_day)
     with run_folder("demo", out, overwrite, [*RESULTS, "model.zip"], chosen, scenario) as run:
         typer.echo("Preparing the simulator. The first run compiles it, which takes about half a minute.", err=True)
-        model = D3QNPER("MlpPolicy", gym.make(env, scenario=chosen), seed=seed, device="cpu")
+        model = D3QNPER("MlpPolicy", make_batched_env(env, N_COPIES, scenario=chosen), seed=seed, device="cpu")
         rivals = {name: make_scheduler(name, held_out(chosen)) for name in _rivals(chosen)}
         episodes = episodes or min(max(round(DECISIONS / episode_length(chosen)), LEAST_EPISODES), MOST_EPISODES)
         learning = LearningCurve(chosen, steps)

@@ -48,8 +48,9 @@ def export(
         description = export_onnx(policy, replacement.new / out.name, normalization)
         (replacement.new / described.name).write_text(json.dumps(description, indent=2))
     n_columns = len(description["inputs"]["observation"]["columns"])
-    n_actions = policy.action_space.n
-    typer.echo(f"Wrote {out}: {n_columns} columns in, one of {n_actions} actions out. {described} describes them.")
+    actions = policy.action_space
+    chosen_one = f"a list of {actions.shape[0]} choices" if actions.shape else f"one of {actions.n} actions"
+    typer.echo(f"Wrote {out}: {n_columns} columns in, {chosen_one} out. {described} describes them.")
     if normalization is not None:
         typer.echo("The run's VecNormalize statistics are in the graph, so give it raw observations.")
 

@@ -31,20 +31,21 @@ def _train(task: str, steps: int, seed: int, file: Path) -> None:
     from sb3_uwsn.d3qn_per.storage import save_policy
     from sb3_uwsn.schedulers.learned import SHIPPED
 
-    model = train_batched(SHIPPED[task], steps, seed, progress_bar=True)
+    model = train_shipped(SHIPPED[task], steps, seed)
     save_policy(model.policy, file, model.metadata)
 
 
-def train_batched(env_id: str, steps: int, seed: int, progress_bar: bool = False, **settings: Any) -> "D3QNPER":
-    """Train in 16 copies of an environment, with one update of 256 transitions for each step of them all.
+def train_shipped(env_id: str, steps: int, seed: int) -> "D3QNPER":
+    """Train in 16 copies, with an update for each step of them all.
 
-    :param settings: Changes to the id's scenario.
+    The network has no joint term. These rewards gain nothing from one, and the policy decides faster without.
     """
     import torch
 
     from sb3_uwsn import D3QNPER, make_batched_env
+    from sb3_uwsn.envs.recommended import LinearDecay
 
     torch.set_num_threads(1)  # the network is too small to gain from more
-    env = make_batched_env(env_id, n_envs=16, **settings)
-    model = D3QNPER("MlpPolicy", env, batch_size=256, train_freq=1, gradient_steps=1, seed=seed, device="cpu")
-    return model.learn(steps, progress_bar=progress_bar)
+    env = make_batched_env(env_id, n_envs=16)
+    recipe: dict[str, Any] = {"learning_rate": LinearDecay(5e-3), "train_freq": 1, "policy_kwargs": {"set_arch": []}}
+    return D3QNPER("MlpPolicy", env, seed=seed, device="cpu", **recipe).learn(steps, progress_bar=True)

@@ -8,34 +8,30 @@ from gymnasium import spaces
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
-from sb3_uwsn.d3qn_per.dueling import Branches, best_valid
+from sb3_uwsn.d3qn_per.dueling import Branches
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.policies.masks import best_valid
 
 
 def mask_width(space: spaces.Space) -> int:
     """The number of entries in an action mask, or 0 if the space has no masks.
 
-    There is one for each action of a ``Discrete`` space, for each choice in each branch of a ``MultiDiscrete`` one (as
-    in sb3-contrib), and for each item of a ``MultiBinary`` one.
+    There is one for each action of a ``Discrete`` space and, as in sb3-contrib, for each choice in each branch of a
+    ``MultiDiscrete`` one.
     """
     match space:
         case spaces.Discrete():
             return int(space.n)
         case spaces.MultiDiscrete():
             return int(space.nvec.sum())
-        case spaces.MultiBinary():
-            return int(np.prod(space.n))
     return 0
 
 
 def leaves_an_action(space: spaces.Space, masks: np.ndarray) -> np.ndarray:
     """Whether each of the masks (batch, width) allows some action."""
-    match space:
-        case spaces.MultiDiscrete():
-            first_columns = space.nvec.cumsum(dtype=np.int64) - space.nvec.astype(np.int64)
-            return np.all(np.logical_or.reduceat(masks, first_columns, axis=1), axis=1)
-        case spaces.MultiBinary():
-            return np.ones(len(masks), bool)  # taking no item is an action too
+    if isinstance(space, spaces.MultiDiscrete):
+        first_columns = space.nvec.cumsum(dtype=np.int64) - space.nvec.astype(np.int64)
+        return np.all(np.logical_or.reduceat(masks, first_columns, axis=1), axis=1)
     return np.any(masks, axis=1)
 
 

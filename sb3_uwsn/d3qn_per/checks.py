@@ -13,7 +13,7 @@ from sb3_uwsn.d3qn_per.actions import mask_width
 from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuffer
 from sb3_uwsn.d3qn_per.vec_envs import is_rescaled_by_gymnasium
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.subsets import AVAILABLE, ItemLayout
+from sb3_uwsn.subsets import AVAILABLE, Rows
 
 _WITHOUT_LAYOUT = 'build the model with policy_kwargs={"reads_layout": False}'
 
@@ -77,8 +77,9 @@ def says_more_than_observations(masks: np.ndarray, observations: Any, policy: An
     observed = policy.observed_mask(th.as_tensor(observations, device=policy.device)).numpy(force=True)
     if np.array_equal(observed, masks):
         return False
-    layout = getattr(policy.action_space, "layout", None)
-    if isinstance(layout, ItemLayout) and not np.isin(layout.split(observations)[0][..., AVAILABLE], (0, 1)).all():
+    layout = policy.action_space.layout
+    marks_available = isinstance(layout, Rows) and layout.marks_available
+    if marks_available and not np.isin(layout.split(observations)[0][..., AVAILABLE], (0, 1)).all():
         raise InputError(
             "The valid actions are read from the observation, but a wrapper has changed the columns that hold them. "
             f"Remove it, or {_WITHOUT_LAYOUT}."

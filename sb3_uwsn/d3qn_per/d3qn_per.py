@@ -36,7 +36,8 @@ from sb3_uwsn.d3qn_per.storage import (
 from sb3_uwsn.d3qn_per.update import LOSSES, as_batch, compute_gradients
 from sb3_uwsn.d3qn_per.vec_envs import env_attribute, is_rescaled_by_gymnasium
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.subsets import SubsetSpace
+from sb3_uwsn.policies.set_network import SET_ARCH
+from sb3_uwsn.subsets import Subsets
 
 OWN_BUFFERS = (UniformReplayBuffer, PrioritizedReplayBuffer)
 
@@ -103,8 +104,11 @@ class D3QNPER(MaskedDQN):
     ) -> None:
         venv = None if env is None else self._wrap_env(env, verbose)
         values = resolve(locals(), venv)
-        if venv is not None and isinstance(venv.action_space, SubsetSpace) and is_rescaled_by_gymnasium(venv):
-            values["policy_kwargs"].setdefault("reads_layout", False)
+        if venv is not None and isinstance(venv.action_space, Subsets):
+            # This is not the policy's own default, since a saved model that lacks the key has no joint term.
+            values["policy_kwargs"].setdefault("set_arch", list(SET_ARCH))
+            if is_rescaled_by_gymnasium(venv):
+                values["policy_kwargs"].setdefault("reads_layout", False)
         super().__init__(
             policy if isinstance(policy, str) else from_dqn.STOCK_POLICIES.get(policy, policy),
             None,  # type: ignore[arg-type]

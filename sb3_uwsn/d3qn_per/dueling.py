@@ -17,11 +17,6 @@ _FEW_ACTIONS = 32
 """Up to here, one product with a square matrix is quicker than the three operations of the dueling sum."""
 
 
-def best_valid(scores: th.Tensor, valid: th.Tensor | None) -> th.Tensor:
-    """The valid column (batch,) of highest score in each row."""
-    return (scores if valid is None else th.where(valid, scores, -th.inf)).argmax(dim=1)
-
-
 class Branches(nn.Module):
     """Works on rows (batch, sum of sizes) that hold one entry for each choice, branch after branch.
 

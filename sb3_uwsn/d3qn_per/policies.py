@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cached_property, partial
@@ -20,9 +20,11 @@ from sb3_uwsn.d3qn_per.actions import Actions, BranchingActions, DiscreteActions
 from sb3_uwsn.d3qn_per.dueling import BranchingQNetwork, DuelingQNetwork
 from sb3_uwsn.d3qn_per.finite import first_non_finite
 from sb3_uwsn.d3qn_per.masks import as_masks
-from sb3_uwsn.d3qn_per.subset_network import SubsetMask, SubsetQNetwork
+from sb3_uwsn.d3qn_per.set_actions import MemberListActions, NumberedSetActions
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.subsets import ItemLayout, SubsetSpace
+from sb3_uwsn.policies.masks import SubsetMask, check_layout
+from sb3_uwsn.policies.set_network import SetQNetwork
+from sb3_uwsn.subsets import MemberListSpace, Subsets, SubsetSpace
 
 # Parts that a stored description can name.
 EXTRACTORS = (FlattenExtractor, NatureCNN, CombinedExtractor)
@@ -44,20 +46,6 @@ def _restriction(policy: "D3QNPolicy", action_masks: np.ndarray) -> Iterator[Non
         yield
     finally:
         _restrictions.reset(token)
-
-
-def _check_layout(actions: SubsetSpace, observations: spaces.Space) -> None:
-    layout, shape = actions.layout, observations.shape or ()
-    if isinstance(layout, ItemLayout):
-        fits = shape == (actions.n_items * layout.row_size + layout.context_size,)
-    else:
-        fits = layout is None or (len(shape) == 1 and shape[0] >= int(actions.n))
-    if not fits:
-        raise InputError(
-            f"Observations of shape {observations.shape} do not have the layout from which the action space reads "
-            "its valid actions. Remove any wrapper that reshapes or stacks them, or pass "
-            'policy_kwargs={"reads_layout": False}.'
-        )
 
 
 def _parts(obs: PyTorchObs) -> list[th.Tensor]:
@@ -97,6 +85,10 @@ class D3QNPolicy(DQNPolicy):
         A custom features extractor turns this off.
     :param reads_layout: On a subset action space with a layout, read the valid actions from the observation. Without
         it, wrappers may change observations freely, weights are not shared, and ``predict`` needs ``action_masks``.
+    :param set_arch: With shared weights, the hidden layers of the :class:`~sb3_uwsn.policies.SetQNetwork`'s joint term.
+        ``D3QNPER`` gives a new model one layer of 32 units.
+    :param joint_pace: How fast that term learns beside the additive ones
+    :param reads_outcomes: Whether that network is told what a subset would leave, where the layout offers it
     """
 
     action_space: Any  # whichever `make_actions` accepts
@@ -112,12 +104,20 @@ class D3QNPolicy(DQNPolicy):
         layer_norm: bool = False,
         shared_weights: bool = True,
         reads_layout: bool = True,
+        set_arch: Sequence[int] = (),
+        joint_pace: float = 1.0,
+        reads_outcomes: bool = True,
         **kwargs: Any,
     ) -> None:
         self.dueling = dueling
         self.layer_norm = layer_norm
         self.shared_weights = shared_weights
         self.reads_layout = reads_layout
+        self.set_options = {
+            "set_arch": [int(width) for width in set_arch],
+            "joint_pace": float(joint_pace),
+            "reads_outcomes": bool(reads_outcomes),
+        }
         super().__init__(*args, **kwargs)
 
     def _build(self, lr_schedule: Schedule) -> None:
@@ -125,7 +125,7 @@ class D3QNPolicy(DQNPolicy):
         self.shared_weights = (
             self.shared_weights
             and self.reads_layout
-            and isinstance(space, SubsetSpace)
+            and isinstance(space, Subsets)
             and space.shares_weights
             and self.features_extractor_class is FlattenExtractor
         )
@@ -152,19 +152,26 @@ class D3QNPolicy(DQNPolicy):
 
     def make_actions(self) -> Actions:
         """How this policy's networks value and choose actions. An unsupported action space is refused here."""
-        match space := self.action_space:
-            case SubsetSpace() if self.reads_layout and space.layout is not None:
-                _check_layout(space, self.observation_space)
-                return DiscreteActions(space, SubsetMask(space))
+        space = self.action_space
+        mask = None
+        if self.reads_layout and isinstance(space, Subsets) and space.layout is not None:
+            check_layout(space, self.observation_space)
+            mask = SubsetMask(space)
+        match space:
+            case SubsetSpace() if self.shared_weights:
+                return NumberedSetActions(space, mask)
+            case MemberListSpace() if self.shared_weights:
+                return MemberListActions(space, mask)
             case spaces.Discrete():
-                return DiscreteActions(space)
+                return DiscreteActions(space, mask)
             case spaces.MultiDiscrete():
-                return BranchingActions(space)
+                return BranchingActions(space, mask)
         raise InputError(f"D3QNPER needs Discrete or MultiDiscrete actions, not {space}.")
 
     def make_q_net(self) -> Any:
-        if self.shared_weights and isinstance(self.action_space, SubsetSpace):
-            return SubsetQNetwork(self.action_space, self.net_arch, self.activation_fn, self.dueling)
+        if self.shared_weights:
+            options: dict[str, Any] = {"dueling": self.dueling, "layer_norm": self.layer_norm, **self.set_options}
+            return SetQNetwork(self.action_space, self.net_arch, self.activation_fn, **options)
         network_class = BranchingQNetwork if isinstance(self.action_space, spaces.MultiDiscrete) else DuelingQNetwork
         arguments = self._update_features_extractor(self.net_args)
         return network_class(**arguments, dueling=self.dueling, layer_norm=self.layer_norm)
@@ -262,7 +269,7 @@ class D3QNPolicy(DQNPolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("dueling", "layer_norm", "shared_weights", "reads_layout")}
-        return super()._get_constructor_parameters() | own
+        return super()._get_constructor_parameters() | own | self.set_options
 
 
 MlpPolicy = D3QNPolicy

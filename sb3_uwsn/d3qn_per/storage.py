@@ -19,9 +19,10 @@ from stable_baselines3.common.utils import ConstantSchedule, get_device
 from sb3_uwsn.d3qn_per.policies import ACTIVATIONS, EXTRACTORS, CnnPolicy, D3QNPolicy, MultiInputPolicy
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.files import atomic_write
-from sb3_uwsn.subsets import SubsetSpace
+from sb3_uwsn.subsets import MemberListSpace, Subsets, SubsetSpace
+from sb3_uwsn.subsets.spaces import LAYOUTS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION_FILE = "d3qn_per.json"
 WEIGHTS_FILE = "policy.pth"  # SB3's name
 _ONLINE = "q_net."
@@ -43,6 +44,8 @@ def _space_to_json(space: spaces.Space) -> dict[str, Any]:
     match space:
         case SubsetSpace():
             return {"type": "Subset", "subset": space.to_json()}
+        case MemberListSpace():
+            return {"type": "MemberList", "subset": space.to_json()}
         case spaces.Discrete():
             return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
         case spaces.MultiDiscrete():
@@ -61,6 +64,8 @@ def _space_from_json(stored: dict[str, Any]) -> spaces.Space:
     match stored["type"]:
         case "Subset":
             return SubsetSpace.from_json(stored["subset"])
+        case "MemberList":
+            return MemberListSpace.from_json(stored["subset"])
         case "Discrete":
             return spaces.Discrete(stored["n"], start=stored["start"])
         case "MultiDiscrete":
@@ -85,6 +90,9 @@ def _custom_part(policy: D3QNPolicy) -> str | None:
         return f"policy class {type(policy).__name__}"
     if policy.features_extractor_class not in EXTRACTORS or not is_json_serializable(policy.features_extractor_kwargs):
         return f"features extractor {policy.features_extractor_class.__name__}"
+    layout = policy.action_space.layout if isinstance(policy.action_space, Subsets) else None
+    if layout is not None and type(layout) not in LAYOUTS.values():
+        return f"layout {type(layout).__name__}"
     if policy.activation_fn not in ACTIVATIONS:
         return f"activation {getattr(policy.activation_fn, '__name__', 'function')}"
     return None
@@ -111,6 +119,8 @@ def describe(policy: D3QNPolicy, **details: Any) -> dict[str, Any]:
         "dueling": bool(policy.dueling),
         "shared_weights": bool(policy.shared_weights),
     }
+    if policy.shared_weights:
+        arguments |= policy.set_options
     if policy.layer_norm:
         arguments["layer_norm"] = True
     if not policy.reads_layout:

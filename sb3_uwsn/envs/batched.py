@@ -24,7 +24,7 @@ _SHARED = (
     "recommended_hyperparameters",
     "model_metadata",
 )
-_METHODS = ("action_masks", "render")
+_METHODS = ("action_masks", "render", "recommended_hyperparameters_for")
 
 
 class BatchedVecEnv(VecEnv):
@@ -38,7 +38,7 @@ class BatchedVecEnv(VecEnv):
         self.core = core = VectorCore(n_envs, **arguments)
         self.scenario = core.scenario
         self.render_mode = core.render_mode
-        self.recommended_hyperparameters = core.recommended_hyperparameters
+        self.recommended_hyperparameters = core.recommended_hyperparameters()
         self.model_metadata = core.model_metadata
         self.spec = gym.spec(core.env_id)
         self._user_attributes: dict[tuple[str, int], Any] = {}
@@ -86,7 +86,9 @@ class BatchedVecEnv(VecEnv):
             return list(self.action_masks()[self._get_indices(indices)])
         if method_name == "render":
             return [self.core.render(b) for b in self._get_indices(indices)]
-        raise AttributeError(f"the copies of a batched env have the methods action_masks and render, not {method_name}")
+        if method_name == "recommended_hyperparameters_for":
+            return [self.core.recommended_hyperparameters(*args, **kwargs) for _ in self._get_indices(indices)]
+        raise AttributeError(f"the copies of a batched env have the methods {', '.join(_METHODS)}, not {method_name}")
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
@@ -112,8 +114,8 @@ class BatchedVecEnv(VecEnv):
             raise AttributeError(f"copy {index} of the batched env has no attribute {name!r}")
         return self._user_attributes[name, index]
 
-    def _call(self, name: str, index: int) -> Any:
-        return self.env_method(name, indices=index)[0]
+    def _call(self, name: str, index: int, *args: Any) -> Any:
+        return self.env_method(name, *args, indices=index)[0]
 
 
 def make_batched_env(env_id: str = DEFAULT_ID, n_envs: int = 1, seed: int | None = None, **arguments: Any) -> VecEnv:

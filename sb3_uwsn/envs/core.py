@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sb3_uwsn.envs.observation import check_enumerable
 from sb3_uwsn.envs.recommended import recommended_hyperparameters
 from sb3_uwsn.envs.rewards import RewardFunction, rewarded_step
 from sb3_uwsn.envs.simulator import Step
@@ -17,7 +16,7 @@ from sb3_uwsn.envs.user_parts import UserParts, split_tracker
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.presets import DEFAULT_ID, ScenarioLike, resolve
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.subsets import SubsetSpace
+from sb3_uwsn.subsets import Subsets
 
 if TYPE_CHECKING:
     from sb3_uwsn.envs.rendering import Renderer
@@ -53,18 +52,20 @@ class EnvCore:
         self.env_id = env_id
         self.parts = parts
         self.scenario = resolved.replace(tracker=resolved.tracker)  # named, so that a live tracker keeps it
-        check_enumerable(self.scenario)
         self.simulator = parts.simulator(self.scenario, n_copies, n_threads)
         self.observer = make_observer(self.scenario, self.simulator.observer.scale, parts.observation_fn)
-        self.action_space: SubsetSpace = self.observer.action_space
+        self.action_space: Subsets = self.observer.action_space
         self.observation_space = self.observer.observation_space
-        self.recommended_hyperparameters = recommended_hyperparameters(self.scenario, int(self.action_space.n))
         described = {"env_id": env_id, "scenario": self.scenario.model_dump(mode="json")}
         self.model_metadata = self.observer.metadata | described
         self._step = rewarded_step(self.simulator, parts.reward_fn)
-        self._table = self.action_space.table
         self.last_step: Step | None = None
         self.latest_features: np.ndarray | None = None
+
+    def recommended_hyperparameters(self, n_copies: int = 1) -> dict[str, Any]:
+        """Arguments for ``D3QNPER``, when it trains on this many copies."""
+        own_reward = self.parts.reward_fn is not None
+        return recommended_hyperparameters(self.scenario, n_copies, own_reward, self.action_space.shares_weights)
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
         """Start new episodes, in all copies or where ``which`` is true, and return the observations of all."""
@@ -73,13 +74,7 @@ class EnvCore:
 
     def step(self, actions: Sequence[int] | np.ndarray) -> tuple[np.ndarray, Step]:
         """Apply one action in each copy, and return the observations and the step."""
-        indices = np.asarray(actions).reshape(-1)
-        listed = indices.tolist()
-        whole = indices.dtype.kind in "iu" and len(listed) == self.simulator.n_copies
-        if not (whole and min(listed) >= 0 and max(listed) < len(self._table)):
-            wanted = f"{self.simulator.n_copies} whole number(s) in 0..{len(self._table) - 1}"
-            raise InputError(f"the action should be {wanted}, got {actions!r:.80}")
-        chosen = self._table.take(indices, 0)
+        chosen = self.action_space.decode_rows(actions, self.simulator.n_copies)
         self.last_step = step = self._step(chosen)
         return self._observe(step.features), step
 

@@ -14,23 +14,12 @@ from sb3_uwsn.planning.objective import Objective, losses, spread_objective
 from sb3_uwsn.planning.paper import PAPER_WEIGHT, paper_objective
 from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.subsets import MAX_ACTIONS, ItemLayout, ScoreLayout, SubsetSpace, count_subsets
+from sb3_uwsn.subsets import MAX_ACTIONS, Layout, ScoreLayout, Subsets, SubsetSpace, count_subsets, subset_space
 
 INVALID_SCORE = -1.0
 
 
-def check_enumerable(scenario: Scenario) -> None:
-    """Refuse a scenario with more subsets than an action space may have."""
-    if (n_subsets := count_subsets(scenario.n_candidates, *scenario.sizes)) > MAX_ACTIONS:
-        raise ScenarioError(
-            f"cluster_size {scenario.cluster_size} of {scenario.n_candidates} candidates makes {n_subsets:,} actions, "
-            f"and an environment enumerates at most {MAX_ACTIONS:,}. Lower n_candidates or cluster_size; or give the "
-            "scenario to compare() or make_scheduler(name, scenario).select(state) with ga, greedy, convex, nearest "
-            "or random, which enumerate nothing"
-        )
-
-
-def observation_kind(layout: ItemLayout | ScoreLayout | None) -> str | None:
+def observation_kind(layout: Layout | None) -> str | None:
     """The ``observation`` setting that gives an action space this layout, if one does."""
     kinds: dict[object, str] = {
         features.item_layout(d, kind == "health"): kind for d in (2, 3) for kind in ("nodes", "health")
@@ -54,7 +43,7 @@ class Observer:
         self.n_subsets = count_subsets(scenario.n_candidates, *self.sizes)
         self.as_paper = scenario.observation == "paper"
         self.observation_size = self.n_subsets + 1 if self.as_paper else self.n_features
-        self.observation_layout: ItemLayout | ScoreLayout | None = ScoreLayout() if self.as_paper else self.layout
+        self.observation_layout: Layout | None = ScoreLayout() if self.as_paper else self.layout
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -62,10 +51,16 @@ class Observer:
         return {"scenario": {"reward": self.scenario.reward.model_dump()}}
 
     @cached_property
-    def action_space(self) -> SubsetSpace:
-        """The subsets of the candidate list. Past the limit on their number there is none, and this raises."""
-        check_enumerable(self.scenario)
-        space = SubsetSpace(self.scenario.n_candidates, self.sizes, self.observation_layout)
+    def action_space(self) -> Subsets:
+        """The subsets of the candidate list: numbered while they are few enough, and else as lists of places."""
+        scenario = self.scenario
+        if self.as_paper and self.n_subsets > MAX_ACTIONS:
+            raise ScenarioError(
+                f"cluster_size {scenario.cluster_size} of {scenario.n_candidates} candidates makes {self.n_subsets:,} "
+                f"actions, and the paper's observation scores at most {MAX_ACTIONS:,}. Lower n_candidates or "
+                "cluster_size, or set observation='nodes'"
+            )
+        space = subset_space(scenario.n_candidates, self.sizes, self.observation_layout)
         space.metadata = self.metadata
         return space
 
@@ -95,7 +90,7 @@ class Observer:
         return self.latest
 
     def masks(self, networks: Networks) -> np.ndarray:
-        """The valid actions (batch, n_actions)."""
+        """The action masks of a batch."""
         return self.action_space.masks(self.pose(networks).available)
 
     def paper_objective(self, problem: Problem, weight: float = PAPER_WEIGHT) -> Objective:
@@ -110,6 +105,7 @@ class Observer:
         """The paper's observation, eq. (5): each action's psi, and the share of the pass that has gone."""
         problem = self.pose(networks)
         space = self.action_space
+        assert isinstance(space, SubsetSpace)
         psi = np.clip(-losses(self.paper_objective(problem), space.table[None].copy()), 0, features.LIMIT)
         scores = np.where(space.masks(problem.available), psi, INVALID_SCORE)
         steps_left = networks.status["pass_length"] - networks.status["step"]

@@ -1,18 +1,20 @@
 """The hyperparameters that an environment recommends to ``D3QNPER``."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from sb3_uwsn.scenario.settings import Scenario
+from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
 
-MANY_ACTIONS = 2000
-"""From this many actions on, updates are smaller and fewer, since each scores every action."""
+TRANSITIONS_PER_UPDATE = 64
+"""A step of the simulator costs little beside an update, so updates are few and large."""
 
 
+@dataclass(frozen=True)
 class LinearDecay:
     """A learning rate that falls linearly to zero over training."""
 
-    def __init__(self, start: float) -> None:
-        self.start = start
+    start: float
 
     def __call__(self, progress_remaining: float) -> float:
         return self.start * max(progress_remaining, 0.0)
@@ -21,11 +23,15 @@ class LinearDecay:
         return f"LinearDecay({self.start})"
 
 
-def recommended_hyperparameters(scenario: Scenario, n_actions: int) -> dict[str, Any]:
+def recommended_hyperparameters(scenario: Scenario, n_copies: int, own_reward: bool, has_rows: bool) -> dict[str, Any]:
     """Arguments for ``D3QNPER``. The paper's observation gets the paper's Table 1.
 
     Otherwise the discount is short, as a bearing's effect on the track fades within a few steps. Exploration stays
     high: only actions off the greedy path tell a subset's worth apart from that of the state.
+
+    :param n_copies: How many copies of the environment it trains on.
+    :param own_reward: Whether the reward is a user's, which may have any form.
+    :param has_rows: Whether the observation has a row for each candidate, so that a set network can read it.
     """
     if scenario.observation == "paper":
         return {
@@ -34,23 +40,46 @@ def recommended_hyperparameters(scenario: Scenario, n_actions: int) -> dict[str,
             "learning_starts": 128,
             "batch_size": 128,
             "gamma": 0.93,
-            "train_freq": 1,
+            **_one_update_for(1, n_copies),
             "target_update_interval": 30,
             "exploration_initial_eps": 0.017,
             "exploration_final_eps": 0.017,
             "loss": "mse",
             "policy_kwargs": {"net_arch": [128, 128]},
         }
-    batch_size, train_freq = (128, 8) if n_actions < MANY_ACTIONS else (32, 16)
-    return {
-        "learning_rate": LinearDecay(5e-3),
+    recommended: dict[str, Any] = {
+        "learning_rate": LinearDecay(0.02),
         "buffer_size": 200_000,
         "learning_starts": 1000,
-        "batch_size": batch_size,
+        "batch_size": 256,
         "gamma": 0.7,
-        "train_freq": train_freq,
+        **_one_update_for(TRANSITIONS_PER_UPDATE, n_copies),
         "target_update_interval": 400,
         "exploration_fraction": 0.2,
-        "exploration_final_eps": 0.5,
-        "policy_kwargs": {"net_arch": [32]},
+        # With one copy, the greedy action takes longer than all the rest of a step.
+        "exploration_final_eps": 0.8 if n_copies == 1 else 0.5,
+        # Our rewards have nearly the form of the additive terms, so a quicker joint term would only add noise.
+        "policy_kwargs": {"net_arch": [32], "joint_pace": 0.005},
+    }
+    if count_subsets(scenario.n_candidates, *scenario.sizes) > MAX_ACTIONS:
+        # A search costs more than an update, and a random subset of so many is unlike any good one.
+        recommended |= {"learning_rate": LinearDecay(0.01), "batch_size": 128, "exploration_final_eps": 0.3}
+    if own_reward:
+        recommended |= {
+            "learning_rate": LinearDecay(0.01),
+            "gamma": 0.8,
+            "exploration_final_eps": 0.3,
+            "loss": "mse",
+            "policy_kwargs": {"net_arch": [32], "joint_pace": 0.5},
+        }
+    if not has_rows:  # a flat network has far more to learn
+        recommended |= {"learning_rate": LinearDecay(5e-3), "batch_size": 128, "exploration_final_eps": 0.5}
+        recommended |= _one_update_for(8, n_copies)
+    return recommended
+
+
+def _one_update_for(n_transitions: int, n_copies: int) -> dict[str, int]:
+    return {
+        "train_freq": max(round(n_transitions / n_copies), 1),
+        "gradient_steps": max(round(n_copies / n_transitions), 1),
     }

@@ -10,7 +10,7 @@ from sb3_uwsn.envs.rewards import RewardFunction
 from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.network.state import NetworkState
 from sb3_uwsn.scenario.presets import DEFAULT_ID, ScenarioLike
-from sb3_uwsn.subsets import SubsetSpace
+from sb3_uwsn.subsets import Subsets
 
 
 class UWSNEnv(gym.Env[np.ndarray, Any]):
@@ -19,7 +19,8 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
     **Actions.** A :class:`~sb3_uwsn.subsets.SubsetSpace` over the places of the candidate list, loudest first:
     ``Discrete(120)`` for 3 of 10, with ``action_space.encode`` and ``decode``. When fewer nodes qualify, the last
     places are empty, and ``action_masks()`` marks the actions that waste none. An invalid action is no error: its
-    empty places wake nobody and cost nothing. A number outside the space raises ``ValueError``.
+    empty places wake nobody and cost nothing. A number outside the space raises ``ValueError``. Past 100,000 subsets
+    it is a :class:`~sb3_uwsn.subsets.MemberListSpace`, whose action lists the places.
 
     **Observations.** A flat ``Box`` with a row for each place and a context (see :mod:`sb3_uwsn.envs.features`), or
     for ``UWSNTrackPaper-v0`` the score psi of each action and the time. None depends on the truth.
@@ -48,7 +49,7 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
     """
 
     metadata = METADATA
-    action_space: SubsetSpace
+    action_space: Subsets
 
     def __init__(
         self,
@@ -68,7 +69,7 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
         self.render_mode = core.render_mode
         self.observation_space = core.observation_space
         self.action_space = core.action_space
-        self.recommended_hyperparameters = core.recommended_hyperparameters
+        self.recommended_hyperparameters = core.recommended_hyperparameters()
         self.model_metadata = core.model_metadata
         self._running = False
 
@@ -103,6 +104,10 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
     def action_masks(self) -> np.ndarray:
         """Which actions are valid now."""
         return self.core.action_masks()[0]
+
+    def recommended_hyperparameters_for(self, n_copies: int) -> dict[str, Any]:
+        """Arguments for ``D3QNPER``, when it trains on this many copies of this environment."""
+        return self.core.recommended_hyperparameters(n_copies)
 
     def render(self) -> Any:
         return self.core.render()

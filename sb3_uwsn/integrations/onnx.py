@@ -11,14 +11,14 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_uwsn.d3qn_per import D3QNPER
-from sb3_uwsn.d3qn_per.dueling import best_valid
 from sb3_uwsn.d3qn_per.normalization import Normalization, describe_statistics, read_statistics
 from sb3_uwsn.d3qn_per.policies import D3QNPolicy
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.extras import require
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.integrations.onnx_inputs import describe_columns
-from sb3_uwsn.subsets import SubsetSpace
+from sb3_uwsn.policies.masks import best_valid
+from sb3_uwsn.subsets import NO_ITEM, MemberListSpace, Subsets, SubsetSpace
 
 FORMAT_VERSION = 1
 OPSET = 18
@@ -45,7 +45,7 @@ class _Normalize(th.nn.Module):
 
 
 class _Decision(th.nn.Module):
-    """The graph. Where the valid actions do not follow from the observation, they are a second input."""
+    """The graph for numbered actions. Where the valid ones do not follow from the observation, they are an input."""
 
     table: th.Tensor | None
 
@@ -63,6 +63,23 @@ class _Decision(th.nn.Module):
         action = best_valid(values, valid)
         places = () if self.table is None else (self.table[action],)
         return action, values, *places, *(() if self.mask is None else (valid,))
+
+
+class _ListedDecision(th.nn.Module):
+    """The graph for actions that are lists: of a subset's members, which it searches for, or of branches' choices."""
+
+    def __init__(self, policy: D3QNPolicy, normalization: Normalization | None) -> None:
+        super().__init__()
+        self.normalize = th.nn.Identity() if normalization is None else _Normalize(normalization).to(policy.device)
+        self.q_net = policy.q_net
+        self.actions = policy.actions
+
+    def forward(self, observation: th.Tensor, allowed: th.Tensor | None = None) -> tuple[th.Tensor, ...]:
+        valid = self.actions.valid(observation, allowed)
+        action, values = self.actions.best(self.q_net, self.normalize(observation), valid)
+        space = self.actions.space
+        places = (th.where(action == space.n_items, NO_ITEM, action),) if isinstance(space, MemberListSpace) else ()
+        return action, values.mean(1), *places, *((valid,) if allowed is None else ())
 
 
 def export_onnx(
@@ -95,12 +112,13 @@ def export_onnx(
     description = describe(policy, normalization)
     example = [th.zeros(2, *space.shape, device=policy.device)]
     if policy.observed_mask is None:
-        example.append(th.ones(2, int(policy.action_space.n), dtype=th.bool, device=policy.device))
+        example.append(th.ones(2, policy.actions.mask_width, dtype=th.bool, device=policy.device))
 
+    decision = _Decision if isinstance(policy.action_space, spaces.Discrete) else _ListedDecision
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional libraries that are absent
     with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
         program: Any = th.onnx.export(
-            _Decision(policy, normalization).eval(),
+            decision(policy, normalization).eval(),
             tuple(example),
             input_names=list(description["inputs"]),
             output_names=list(description["outputs"]),
@@ -128,14 +146,21 @@ def describe(policy: D3QNPolicy, normalization: Normalization | None = None) -> 
     (n_columns,) = policy.observation_space.shape or ()
     columns, meanings = describe_columns(actions, n_columns)
     inputs = {"observation": tensor("float32", "the environment's observation", n_columns) | {"columns": columns}}
-    outputs = {
-        "action": tensor("int64", "the valid action of highest value"),
-        "q_values": tensor("float32", "every action's value, valid or not", int(actions.n)),
-    }
-    if isinstance(actions, SubsetSpace):
+    n_choices = policy.actions.mask_width
+    if isinstance(actions, spaces.Discrete):
+        outputs = {
+            "action": tensor("int64", "the valid action of highest value"),
+            "q_values": tensor("float32", "every action's value, valid or not", n_choices),
+        }
+    else:
+        outputs = {
+            "action": tensor("int64", "the best valid action that was found", *actions.shape),
+            "q_value": tensor("float32", "its value"),
+        }
+    if isinstance(actions, Subsets):
         meaning = "the action's places in the candidate list, loudest first; -1 and empty places wake nobody"
         outputs["places"] = tensor("int64", meaning, actions.max_size)
-    (inputs if policy.observed_mask is None else outputs)["mask"] = tensor("bool", "the valid actions", int(actions.n))
+    (inputs if policy.observed_mask is None else outputs)["mask"] = tensor("bool", "the valid actions", n_choices)
     description = {"format_version": FORMAT_VERSION, "inputs": inputs, "outputs": outputs, "column_meanings": meanings}
     if normalization is not None:
         description["normalization"] = "the graph applies the VecNormalize statistics itself: give it raw observations"

@@ -2,19 +2,19 @@
 
 from sb3_uwsn.envs.features import named_columns
 from sb3_uwsn.envs.observation import observation_kind
-from sb3_uwsn.subsets import ItemLayout, SubsetSpace
+from sb3_uwsn.subsets import ItemLayout, ScoreLayout, Subsets, SubsetSpace
 
 
 def describe_columns(actions: object, n_columns: int) -> tuple[list[str], dict[str, str]]:
     """Each column's name, and the meaning of each kind of column. Only this package's observations have names."""
-    if not isinstance(actions, SubsetSpace) or actions.layout is None:
+    if not isinstance(actions, Subsets):
         return [f"x{column}" for column in range(n_columns)], {}
     layout = actions.layout
-    if not isinstance(layout, ItemLayout):
+    if isinstance(layout, ScoreLayout) and isinstance(actions, SubsetSpace):
         names = [f"score_{action}" for action in range(actions.n)] + ["elapsed"]
         meanings = {"score": "the action's psi, or -1 if it is invalid", "elapsed": "the share of the pass gone"}
         return (names, meanings) if len(names) == n_columns else describe_columns(None, n_columns)
-    if observation_kind(layout) is None:
+    if not isinstance(layout, ItemLayout) or observation_kind(layout) is None:
         return describe_columns(None, n_columns)
 
     row, context = named_columns(layout)

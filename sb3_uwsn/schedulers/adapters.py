@@ -163,10 +163,10 @@ def _from_model(
     reward = training_reward(model)
     q_net = getattr(getattr(model, "policy", model), "q_net", None)
     if hasattr(q_net, "modules") and normalize is None and wrapping.changed_spaces is None:
-        from sb3_uwsn.schedulers.learned import Learned, SubsetQNetwork  # PyTorch is slow to import
+        from sb3_uwsn.schedulers.learned import Learned, SetQNetwork  # PyTorch is slow to import
 
         for module in q_net.modules():  # type: ignore[union-attr]
-            if isinstance(module, SubsetQNetwork):
+            if isinstance(module, SetQNetwork):
                 if unknown := set(options) - {Learned.trade_off}:
                     raise InputError(f"a model takes the option {Learned.trade_off}, and not {unknown.pop()}")
                 return Learned(env, module, trained_reward=reward, observation_fn=observation_fn, **options)

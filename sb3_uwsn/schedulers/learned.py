@@ -4,7 +4,7 @@ import copy
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +12,22 @@ import numpy as np
 import torch as th
 
 from sb3_uwsn.d3qn_per import load_policy
-from sb3_uwsn.d3qn_per.dueling import best_valid
-from sb3_uwsn.d3qn_per.subset_network import SubsetMask, SubsetQNetwork
 from sb3_uwsn.envs.features import CARRY, LIMIT, LOG_SPREAD, named_columns
 from sb3_uwsn.envs.observation import observation_kind
 from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.network.memory import Networks
+from sb3_uwsn.planning.choices import checked_choices
 from sb3_uwsn.planning.problem import Problem
+from sb3_uwsn.policies.masks import best_valid
+from sb3_uwsn.policies.set_network import FEW_SUBSETS, SetQNetwork
 from sb3_uwsn.scenario.groups import Reward
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.schedulers.base import EnvLike, scenario_of, search
+from sb3_uwsn.schedulers.base import EnvLike, scenario_of
 from sb3_uwsn.schedulers.one_step import BatteryRule, Greedy, HealthRule, checked, minimise
 from sb3_uwsn.schedulers.wrappers import ModelScheduler
-from sb3_uwsn.subsets import COST, ItemLayout
+from sb3_uwsn.subsets import AVAILABLE, COST, ItemLayout, MemberListSpace, SubsetSpace
+from sb3_uwsn.subsets.layouts import Array
 
 WEIGHTS = Path(__file__).parent / "weights"
 SHIPPED = {"track": "UWSNTrack-v0", "lifetime": "UWSNLifetime-v0", "faulty": "UWSNFaulty-v0"}
@@ -50,11 +52,16 @@ MOST_CARRY = 1.3
 """The policies have learnt what a bearing is worth in later steps, in the scenario's unit of spread. That does not hold
 for a track that is far tighter than this unit, nor for one that fades faster than any in training."""
 
+BATCH = 128
+"""Networks are decided for in batches of this many, whose work fits the processor's cache."""
+
 logger = logging.getLogger(__name__)
 
 
 class Learned(ModelScheduler):
-    """The subset of highest Q-value, found by the search that ``greedy`` uses and so with no action space.
+    """The subset of highest Q-value, by a set network that may have been trained at other sizes.
+
+    Without a joint term the network only sets the weights of ``greedy``'s objective, and ``greedy``'s search serves.
 
     :param network: The Q-network of a trained ``D3QNPER``. It is copied.
     :param price_factor: Multiplies the price of energy that the network observes, which moves its balance of accuracy
@@ -69,14 +76,16 @@ class Learned(ModelScheduler):
     def __init__(
         self,
         env: EnvLike,
-        network: SubsetQNetwork,
+        network: SetQNetwork,
         price_factor: float = 1.0,
         trained_reward: Reward | None = None,
         observation_fn: ObservationFunction | None = None,
     ) -> None:
         layout = network.layout
-        built_in = replace(layout, n_features=layout.n_features - layout.n_added, n_added=0)
-        if (kind := observation_kind(built_in)) is None:
+        kind = None
+        if isinstance(layout, ItemLayout):
+            kind = observation_kind(replace(layout, n_features=layout.n_features - layout.n_added, n_added=0))
+        if kind is None or not isinstance(layout, ItemLayout):
             raise InputError("the model was not trained on this package's observations")
         super().__init__(env, kind, trained_reward, observation_fn)
         shown = self.observer.observation_layout
@@ -85,52 +94,57 @@ class Learned(ModelScheduler):
         self._layout = shown  # the network's own, but in this scenario's dimensions
         self.network = copy.deepcopy(network).cpu()
         self.price_factor = checked("price_factor", price_factor)
+        space_class = SubsetSpace if self.observer.n_subsets <= FEW_SUBSETS else MemberListSpace
+        self._resized = self.network.resized(space_class(self.scenario.n_candidates, self.sizes, shown))
+        self._prices = [COST, *range(shown.n_features, shown.n_features + shown.n_extras)]  # each extra is an energy
         # Training at one cluster size cannot reveal a constant in the items' terms, which matters once sizes vary.
         least, most = self.sizes
-        self._recentres = least < most and len(self.network.incidence.sum(0).unique()) == 1
+        self._recentres = least < most and network.action_space.min_size == network.action_space.max_size
 
-    @search
     def choose(self, problem: Problem) -> np.ndarray:
         if self.observation_fn is None:
-            return self._search(problem, np.array(problem))
-        return self._search(problem, self.observer.observe(problem.networks, np.asarray(problem)))
+            return self._best(np.array(problem), problem)
+        return self._best(self.observer.observe(problem.networks, np.asarray(problem)), problem)
 
     def act(self, observation: Any, networks: Networks, masks: Callable[[], np.ndarray]) -> Any:
-        if np.array_equal(observation, self.observer.latest[0]):
-            return self.observer.action_space.encode_rows(self.decide(networks))[0]
-        # The search would take the geometry from the network, so here every action is scored from the observation.
-        features = th.tensor(observation, dtype=th.float32)[None]
-        items, _ = self._layout.split(features)
-        items[..., COST] *= self.price_factor
-        network, mask = self._enumerating
-        with th.inference_mode():
-            return best_valid(network(features), mask(features)).item()
+        problem = self.observer.pose(networks)
+        is_unchanged = np.array_equal(observation, self.observer.latest[0])
+        rows = self._best(np.array(observation, np.float32)[None], problem if is_unchanged else None)
+        return self.observer.action_space.encode_rows(checked_choices(rows, problem, self.sizes, self))[0]
 
-    @cached_property
-    def _enumerating(self) -> tuple[SubsetQNetwork, SubsetMask]:
-        """The network over this scenario's actions, and their mask."""
-        mask = SubsetMask(self.observer.action_space)
-        network = copy.deepcopy(self.network)
-        network.incidence = mask.incidence
-        network.layout = self._layout
-        return network, mask
+    @th.inference_mode()
+    def _best(self, features: np.ndarray, problem: Problem | None) -> np.ndarray:
+        """The best subsets when the network is shown these features, which are changed.
 
-    def _search(self, problem: Problem, features: np.ndarray) -> np.ndarray:
-        """The best subsets when the network is shown these features, which are changed."""
+        :param problem: What the features encode, unless a wrapper has altered them.
+        """
         items, context = self._layout.split(features)
-        items[..., COST] *= self.price_factor
-        spread_weight, costs = self._losses(items, context)
-        if self._recentres:
-            excess = (costs - items[..., COST]).sum(1) / problem.n_available.clip(1)
-            costs -= excess[:, None]
-        objective = self.observer.spread_objective(problem, 0.0)
-        return minimise(objective._replace(weight=objective.weight * spread_weight, costs=costs), self.observer)
+        if self.price_factor != 1:
+            items[..., self._prices] *= self.price_factor
+        network = self._resized
+        if problem is None or network.joint is not None or not network.n_outcomes:
+            actions = th.cat([self._best_actions(part) for part in th.from_numpy(features).split(BATCH)])
+            return network.action_space.decode_rows(actions.numpy(), len(features))
 
-    def _losses(self, items: np.ndarray, context: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What the network takes from the Q-value for a unit of spread (batch,), and for each item (batch, places)."""
-        with th.inference_mode():
-            weight, item_terms, _ = self.network.terms(th.from_numpy(items), th.from_numpy(context))
-        return -weight.numpy().ravel().astype(float), -item_terms.numpy().astype(float)
+        weight, terms, _ = network.additive_terms(th.from_numpy(items), th.from_numpy(context))
+        costs = -self._recentred(terms.numpy() * items[..., AVAILABLE], items).astype(float)
+        objective = self.observer.spread_objective(problem, 0.0)
+        return minimise(objective._replace(weight=-objective.weight * weight.numpy()[:, 0], costs=costs), self.observer)
+
+    def _best_actions(self, features: th.Tensor) -> th.Tensor:
+        network = self._resized
+        encoding = network.encode(features)
+        encoding.amounts[:, 0] = self._recentred(encoding.amounts[:, 0], self._layout.split(features)[0])
+        if network.scores_all:
+            return best_valid(network.score(encoding, network.all_subsets()), network.mask(features))
+        return network.search(encoding, encoding.available)
+
+    def _recentred(self, terms: Array, items: Array) -> Array:
+        """The items' own terms, shifted if need be so that on average each takes just its cost from the Q-value."""
+        if not self._recentres:
+            return terms
+        excess = (terms + items[..., COST]).sum(1) / items[..., AVAILABLE].sum(1).clip(1)
+        return terms - excess[:, None]
 
 
 def shipped_policy(scenario: Scenario) -> Path:
@@ -169,13 +183,12 @@ class Pretrained(Learned):
         self._lowest, self._highest = np.array(bounds, np.float32).T.copy()
         self._n_steps = self._n_unfamiliar = 0
 
-    @search
     def choose(self, problem: Problem) -> np.ndarray:
         features = np.maximum(np.asarray(problem), self._lowest)
         np.minimum(features, self._highest, out=features)
         context = features[:, -self.observer.layout.context_size :]
         unfamiliar = (context[:, LOG_SPREAD] < LEAST_LOG_SPREAD) | (context[:, CARRY] > MOST_CARRY)
-        chosen = self._search(problem, features)
+        chosen = self._best(features, problem)
         self._n_steps += int(np.count_nonzero(problem.n_available))
         if np.count_nonzero(unfamiliar):
             chosen[unfamiliar] = self._rule.choose(problem)[unfamiliar]

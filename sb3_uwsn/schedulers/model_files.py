@@ -18,6 +18,7 @@ from sb3_uwsn.d3qn_per.storage import DESCRIPTION_FILE, load_policy, read_descri
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.yaml_files import MAX_BYTES, BoundedLoader, read_yaml
 
+_OURS = "sb3_uwsn.d3qn_per"
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 _WRAPPERS = ("env_wrapper", "vec_env_wrapper", "frame_stack")
 """The zoo's settings that change what a model sees or does."""
@@ -40,7 +41,7 @@ def open_model(path: Path, trust: bool = False, wrappers: Collection[str] = ()) 
         if description:
             needs_pickle = data is not None and "custom_part" in description
         else:  # one of ours that has lost its description is damaged
-            needs_pickle = "per_alpha" not in data and not data["policy_class"]["__module__"].startswith("sb3_uwsn")
+            needs_pickle = "per_alpha" not in data and not data["policy_class"]["__module__"].startswith(_OURS)
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError):

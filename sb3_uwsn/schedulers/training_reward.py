@@ -6,7 +6,7 @@ from sb3_uwsn.envs.user_observation import ObservationFunction, function_name
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.groups import Reward
 from sb3_uwsn.schedulers.base import find_cores
-from sb3_uwsn.subsets import ItemLayout, SubsetSpace
+from sb3_uwsn.subsets import ItemLayout, Subsets
 
 
 def recorded_reward(metadata: Any) -> Reward | None:
@@ -35,7 +35,7 @@ def training_observation(model: Any, offered: ObservationFunction | None) -> Obs
     A model that was trained on a function is refused without one, and with one of another name.
     """
     space = getattr(model, "action_space", None)
-    if not isinstance(space, SubsetSpace):  # it does not say, so it gets what is offered
+    if not isinstance(space, Subsets):  # it does not say, so it gets what is offered
         return offered
     if space.layout is not None and not (isinstance(space.layout, ItemLayout) and space.layout.n_added):
         return None

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from sb3_uwsn.envs.observation import check_enumerable
 from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.user_observation import ObservationFunction, make_observer
 from sb3_uwsn.errors import InputError
@@ -17,7 +16,7 @@ from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.groups import Reward
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
-from sb3_uwsn.subsets import SubsetSpace
+from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
 
 Normalizer = Callable[[np.ndarray], np.ndarray]
 
@@ -102,7 +101,7 @@ class Predictor(ModelScheduler):
         self.wrapping = wrapping
         self.model = model
         self.normalize = normalize
-        self.max_batch = max(MAX_BATCH_ACTIONS // self.observer.n_subsets, 1)
+        self.max_batch = MAX_BATCH_ACTIONS // min(self.observer.n_subsets, MAX_ACTIONS)
         self._arguments = inspect.signature(model.predict).parameters
         self._takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in self._arguments.values())
         self._memory: Any = None
@@ -113,15 +112,12 @@ class Predictor(ModelScheduler):
     def choose(self, problem: Problem) -> np.ndarray:
         networks = problem.networks
         observations = self.observer.observe(networks, np.asarray(problem))
-        actions = np.asarray(self._ask(observations, networks, lambda: self.observer.masks(networks))).reshape(-1)
-        table = self.observer.action_space.table
-        whole = actions.dtype.kind in "iu" and len(actions) == len(observations)
-        if not (whole and actions.min() >= 0 and actions.max() < len(table)):
-            raise InputError(
-                f"{type(self.model).__name__}.predict should return an action in 0..{len(table) - 1} for each of "
-                f"{len(observations)} observations, got {actions.tolist()!r:.60}"
-            )
-        return table[actions]
+        actions = self._ask(observations, networks, lambda: self.observer.masks(networks))
+        try:
+            return self.observer.action_space.decode_rows(actions, len(observations))
+        except InputError as error:
+            name = type(self.model).__name__
+            raise InputError(f"{name}.predict should return an action for each observation: {error}") from None
 
     def act(self, observation: Any, networks: Networks, masks: Callable[[], np.ndarray]) -> Any:
         if isinstance(observation, dict):
@@ -156,22 +152,21 @@ def _check_wrapped_spaces(
 
 def _observation_kind(model: Any, scenario: Scenario, observation_fn: ObservationFunction | None) -> str:
     """The observation that a model's spaces were made for. A model that names no spaces gets the scenario's."""
-    check_enumerable(scenario)
     observations = getattr(model, "observation_space", None)
     actions = getattr(model, "action_space", None)
     scale = measure_scale(scenario)
     shapes = {}
-    kinds = ("nodes", "health", "paper") if observation_fn is None else ("nodes", "health")
+    may_be_paper = observation_fn is None and count_subsets(scenario.n_candidates, *scenario.sizes) <= MAX_ACTIONS
+    kinds = ("nodes", "health", "paper") if may_be_paper else ("nodes", "health")
     for kind in sorted(kinds, key=lambda kind: kind != scenario.observation):
         observer = make_observer(scenario.replace(observation=kind), scale, observation_fn)
         space = observer.action_space
         shapes[kind] = observer.observation_space.shape
-        same = actions == space if isinstance(actions, SubsetSpace) else getattr(actions, "n", None) == space.n
-        if (actions is None or same) and (observations is None or observations.shape == shapes[kind]):
+        if (actions is None or space == actions) and (observations is None or observations.shape == shapes[kind]):
             return kind
     listed = " or ".join(map(str, dict.fromkeys(shapes.values())))
     raise InputError(
         f"the model does not fit the scenario: it takes observations of shape {getattr(observations, 'shape', None)} "
         f"and has the actions {actions}, but {scenario.cluster_size} of {scenario.n_candidates} candidates in "
-        f"{scenario.dimensions}-D make {space.n} actions and the shape {listed}"
+        f"{scenario.dimensions}-D make the actions {space} and the shape {listed}"
     )

@@ -168,9 +168,23 @@ def test_what_is_no_action_raises_and_changes_nothing(action):
     assert env.state.step == 0
 
 
-def test_too_many_actions_are_refused_with_the_way_out():
-    with pytest.raises(ScenarioError, match=r"186,087,894,300 actions.*at most 100,000.*compare\(\).*select\(state\)"):
-        gym.make("UWSNTrack-v0", n_candidates=100, cluster_size=8)
+def test_the_papers_observation_refuses_too_many_actions_with_the_way_out():
+    with pytest.raises(ScenarioError, match=r"186,087,894,300 actions.*at most 100,000.*observation='nodes'"):
+        gym.make("UWSNTrackPaper-v0", n_candidates=100, cluster_size=8)
+
+
+def test_past_the_limit_an_action_lists_the_places():
+    env = gym.make("UWSNTrack-v0", n_nodes=400, n_candidates=100, cluster_size=(0, 8))
+    env.reset(seed=0)
+    for action, woken in (([9, 3, 40, 3, 100, 100, 0, 9], [0, 3, 9, 40]), ([100] * 8, [])):
+        candidates = env.unwrapped.state.candidates
+        assert env.step(np.array(action))[4]["members"].tolist() == candidates[woken].tolist()
+    for bad in (3, [0] * 7, [101] * 8, [-1] * 8, [0.5] * 8):
+        with pytest.raises(ValueError, match=r"8 whole number\(s\) in 0\.\.100"):
+            env.step(bad)
+    vector = gym.make_vec("UWSNTrack-v0", 3, n_nodes=400, n_candidates=100, cluster_size=8)
+    vector.reset(seed=0)
+    assert vector.step(vector.action_space.sample())[4]["members"].shape == (3, 8)
 
 
 def test_a_state_is_a_read_only_snapshot():

@@ -53,7 +53,7 @@ def test_encode_refuses_what_is_no_action(items):
 
 @pytest.mark.parametrize("action", [-1, 120])
 def test_decode_refuses_what_is_no_action(action):
-    with pytest.raises(ValueError, match=r"outside 0\.\.119"):
+    with pytest.raises(ValueError, match=r"in 0\.\.119"):
         SubsetSpace(10, 3).decode(action)
 
 

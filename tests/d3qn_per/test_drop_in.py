@@ -16,7 +16,7 @@ from torch import nn
 from torch.nn.utils import parametrizations, prune
 
 from sb3_uwsn.d3qn_per import D3QNPER, D3QNPolicy, PrioritizedReplayBuffer, load_policy
-from sb3_uwsn.d3qn_per.subset_network import SubsetQNetwork
+from sb3_uwsn.policies import SetQNetwork
 
 from .toys import SMALL, VALID, MaskedMaze, Noise, Shelf, small_model, weights
 
@@ -161,8 +161,11 @@ def test_the_subset_network_has_the_methods_of_sb3s(tmp_path):
     obs, batched = model.q_net.obs_to_tensor(observation)
     model.q_net.save(tmp_path / "network")
     assert not batched
-    assert model.q_net.predict(observation)[0] == model.q_net(obs).argmax()
-    assert th.equal(SubsetQNetwork.load(tmp_path / "network", "cpu")(obs), model.q_net(obs))
+    assert (
+        model.q_net.predict(observation)[0]
+        == th.where(model.policy.observed_mask(obs), model.q_net(obs), -th.inf).argmax()
+    )
+    assert th.equal(SetQNetwork.load(tmp_path / "network", "cpu")(obs), model.q_net(obs))
 
 
 def not_implemented(self, *args, **kwargs):

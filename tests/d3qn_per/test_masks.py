@@ -12,7 +12,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_uwsn.d3qn_per import FinalActionMask
-from sb3_uwsn.d3qn_per.subset_network import SubsetQNetwork
+from sb3_uwsn.policies import SetQNetwork
 
 from .toys import VALID, MaskedMaze, Noise, Shelf, small_model
 
@@ -76,7 +76,7 @@ def test_a_subset_space_is_masked_under_stock_evaluation(shared):
     observations = env.reset()
     assert model.policy(th.as_tensor(observations)).tolist() == model.policy.predict(observations)[0].tolist()
     assert np.isfinite(callback.best_mean_reward)
-    assert isinstance(model.q_net, SubsetQNetwork) == shared
+    assert isinstance(model.q_net, SetQNetwork) == shared
     assert model.replay_buffer.next_action_masks is None
 
 

@@ -13,6 +13,9 @@ from sb3_uwsn.cli import app
 from sb3_uwsn.d3qn_per import load_policy
 from sb3_uwsn.integrations.onnx import describe, export_onnx
 from sb3_uwsn.schedulers.learned import WEIGHTS, Learned
+from sb3_uwsn.subsets import MemberListSpace
+
+from ..policies.tasks import Parcel
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -104,3 +107,16 @@ def test_a_foreign_file_is_refused(tmp_path):
     with pytest.raises(ValueError, match="damaged, or is not a model"):
         export(tmp_path / "model.zip", "--out", tmp_path / "policy.onnx")
     assert [path.name for path in tmp_path.iterdir()] == ["model.zip"]
+
+
+def test_the_search_is_part_of_the_graph_where_actions_are_lists(tmp_path):
+    envs = make_vec_env(lambda: Parcel(9, (0, 2), MemberListSpace), 40, seed=0)
+    model = D3QNPER("MlpPolicy", envs, learning_starts=40, policy_kwargs={"net_arch": [8]}, seed=0).learn(120)
+    description = export_onnx(model, tmp_path / "policy.onnx")
+    observations = envs.reset()
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    actions, _, places, masks = session.run(None, {"observation": observations})
+    assert list(description["outputs"]) == ["action", "q_value", "places", "mask"]
+    assert np.mean(actions == model.predict(observations, deterministic=True)[0]) > 0.95  # any other is a tie
+    np.testing.assert_array_equal(places, np.where(actions == 9, -1, actions))
+    np.testing.assert_array_equal(masks, envs.env_method("action_masks"))

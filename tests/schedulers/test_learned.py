@@ -7,7 +7,6 @@ from typer.testing import CliRunner
 from sb3_uwsn import D3QNPER, Scenario, compare, make_batched_env, make_scheduler
 from sb3_uwsn.cli import app
 from sb3_uwsn.d3qn_per import load_policy
-from sb3_uwsn.d3qn_per.subset_network import SubsetQNetwork
 from sb3_uwsn.scenario.presets import resolve
 from sb3_uwsn.schedulers.adapters import as_scheduler
 from sb3_uwsn.schedulers.learned import SHIPPED, WEIGHTS, Learned, _say_out_of_range, shipped_policy
@@ -26,8 +25,9 @@ def test_the_networks_spreads_are_those_of_the_posterior_covariance(dimensions):
     env = gym.make("UWSNTrack-v0", dimensions=dimensions).unwrapped
     env.reset(seed=0)
     observation, state, space = env.step(0)[0], env.state, env.action_space
-    network = SubsetQNetwork(space, [8], th.nn.ReLU, dueling=True)
-    spreads = network.spreads(*space.layout.split(th.tensor(observation[None])))[0] * env.core.observer.scale.spread
+    items, context = space.layout.split(th.tensor(observation[None]))
+    totals = [amount @ th.tensor(space.incidence) for amount in space.layout.amounts(items, context)]
+    spreads = space.layout.outcomes(totals, context)[0][0] * env.core.observer.scale.spread
     posteriors = np.linalg.inv(np.linalg.inv(state.covariance) + state.information[space.table].sum(1))
     np.testing.assert_allclose(spreads, np.sqrt(np.trace(posteriors, axis1=1, axis2=2)), rtol=1e-3)
 

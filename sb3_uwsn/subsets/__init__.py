@@ -1,0 +1,30 @@
+"""Choosing k of n items: the action spaces, and how an observation describes the items."""
+
+from sb3_uwsn.subsets.layouts import AVAILABLE, COST, GAIN, ItemLayout, Layout, RowLayout, Rows, ScoreLayout
+from sb3_uwsn.subsets.spaces import (
+    MAX_ACTIONS,
+    NO_ITEM,
+    MemberListSpace,
+    Subsets,
+    SubsetSpace,
+    count_subsets,
+    subset_space,
+)
+
+__all__ = [
+    "AVAILABLE",
+    "COST",
+    "GAIN",
+    "MAX_ACTIONS",
+    "NO_ITEM",
+    "ItemLayout",
+    "Layout",
+    "MemberListSpace",
+    "RowLayout",
+    "Rows",
+    "ScoreLayout",
+    "SubsetSpace",
+    "Subsets",
+    "count_subsets",
+    "subset_space",
+]
