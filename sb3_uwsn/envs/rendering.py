@@ -11,6 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon, Rectangle
+from matplotlib.text import Annotation
 from matplotlib.ticker import PercentFormatter
 
 from sb3_uwsn.envs.simulator import Simulator, Step
@@ -57,6 +58,7 @@ class Camera:
         self._frame: Frame | None = None
         self._moment = (0, -1)
         self._upcoming = np.zeros(0, int)
+        self._upcoming_nodes = np.zeros((0, 2))
 
     def take(self, simulator: Simulator, step: Step | None) -> Frame:
         """The step that was just made or, with none, the choice that lies ahead."""
@@ -91,11 +93,13 @@ class Camera:
             )
             cluster = self._upcoming if follows else members["node"], int(outcome["head"]), members["node"]
             track = truths, estimates, outcome["position_covariance"][:2, :2]
-            frame = Frame(caption, nodes, charge, *cluster, members["azimuth"], *track)
+            listening_from = self._upcoming_nodes if follows else nodes  # a current has moved them since
+            frame = Frame(caption, listening_from, charge, *cluster, members["azimuth"], *track)
         self._step = step
         self._frame = frame
         self._moment = moment
         self._upcoming = state.candidates
+        self._upcoming_nodes = nodes
         return frame
 
 
@@ -150,6 +154,8 @@ class Scene:
     def __init__(self, figure: Figure, simulator: Simulator) -> None:
         self.figure = figure
         self._site = simulator.site
+        self._nodes_move = simulator.scenario.sea.carries_nodes
+        self._labels: list[Annotation] = []
         self._range = simulator.scenario.sensor.range
         self._spread = simulator.observer.scale.spread
         width, height = figure.get_size_inches()
@@ -197,13 +203,17 @@ class Scene:
         self._caption.set_text(frame.caption)
         self._nodes.set_offsets(frame.nodes)
         self._nodes.set_array(frame.charge)
+        for label, position in zip(self._labels, frame.nodes, strict=False):
+            label.xy = tuple(position)
         head = [] if frame.head == NOBODY else [frame.head]
         for marks, nodes in ((self._candidates, frame.candidates), (self._members, frame.members), (self._head, head)):
             marks.set_data(*frame.nodes[nodes].T)
 
         truth = frame.truths[-1]
         centre = self._site.centre
-        reach = 1.05 * max(self._site.size.max() / 2, np.abs(frame.truths - centre).max())
+        if self._nodes_move:
+            centre = (frame.nodes.min(0) + frame.nodes.max(0)) / 2
+        reach = 1.05 * max(self._site.size.max() / 2, np.abs(np.vstack([frame.truths, frame.nodes]) - centre).max())
         if self._site.n_nodes > 500 and reach > 2 * self._range:  # too many nodes to tell apart: follow the target
             centre = np.round(truth / self._range) * self._range
             reach = 2 * self._range
@@ -230,7 +240,7 @@ class Scene:
         if site.names is not None and site.positions is not None and site.n_nodes <= MAX_NAMES:
             style: dict[str, Any] = {"textcoords": "offset points", "size": 8, "color": MUTED, "parse_math": False}
             for name, position in zip(site.names, site.positions, strict=True):
-                axes.annotate(f"{name!s:.16}", tuple(position[:2]), (8, 6), clip_on=True, **style)
+                self._labels.append(axes.annotate(f"{name!s:.16}", tuple(position[:2]), (8, 6), clip_on=True, **style))
 
 
 class Renderer:

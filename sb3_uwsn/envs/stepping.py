@@ -1,5 +1,5 @@
-"""The one compiled reset and step, as a list of phases. They carry levels, reports and the cue from each world to its
-network, and nothing else."""
+"""The one compiled reset and step, as a list of phases. They carry levels, reports, the cue and the nodes' positions
+from each world to its network, and nothing else."""
 
 import math
 
@@ -59,6 +59,15 @@ MEMBER = record(node=np.int64, azimuth=float, elevation=float, azimuth_variance=
 
 
 @inner
+def _chart(world: Worlds, net: Networks) -> None:
+    """Tell the network where its nodes are."""
+    for i in range(len(net.nodes)):
+        charted = net.nodes[i]
+        placed = world.nodes[i]
+        charted.east, charted.north, charted.depth = placed.east, placed.north, placed.depth
+
+
+@inner
 def _deploy(world: Worlds, net: Networks) -> None:
     state = world.truth
     state.key = noise.split(noise.split(state.seed, 0), state.episode)
@@ -66,10 +75,7 @@ def _deploy(world: Worlds, net: Networks) -> None:
     state.tick = 0
     state.time = 0.0
     field.lay_out(world)
-    for i in range(len(net.nodes)):
-        charted = net.nodes[i]
-        placed = world.nodes[i]
-        charted.east, charted.north, charted.depth = placed.east, placed.north, placed.depth
+    _chart(world, net)
     cycle.deploy(net)
 
 
@@ -160,7 +166,7 @@ def _record(world: Worlds, net: Networks, outcome: Record) -> None:
 
 @inner
 def _move(task: Record, world: Worlds, net: Networks, outcome: Record) -> None:
-    """Let time pass for the target and the batteries, and see whether the pass or the episode is over."""
+    """Let time pass for the target, the nodes and the batteries, and see whether the pass or the episode is over."""
     model = net.model
     status = net.status
     status.thin_steps += status.n_candidates < 2
@@ -174,6 +180,9 @@ def _move(task: Record, world: Worlds, net: Networks, outcome: Record) -> None:
     target.move(world)
     world.truth.time += gap
     outcome.duration = model.step_time + gap
+    if world.nature.carries_nodes:
+        field.carry(world, outcome.duration)
+        _chart(world, net)
     idle(net, outcome.duration)
     outcome.energy = status.total_spent - outcome.spent_before
 

@@ -8,6 +8,7 @@ from sb3_uwsn.jit import as_record
 from sb3_uwsn.scenario.physics import physics_fields
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import Site
+from sb3_uwsn.tracking.state import OFFSET
 
 
 def build_model(scenario: Scenario, site: Site) -> np.ndarray:
@@ -19,6 +20,9 @@ def build_model(scenario: Scenario, site: Site) -> np.ndarray:
     modem = believed.modem
     tracking = believed.filter
     calibrates = believed.tracker == "calibrating"
+    compass_variance = math.radians(tracking.compass_sd_deg) ** 2 if calibrates else 0.0
+    persistent_variance = math.radians(believed.faults.persistent_deg) ** 2 if calibrates else 0.0
+    n_seen = 3 if believed.faults.drift_radius > 0 else int(calibrates)  # offset, drift east, drift north
     slow, fast = believed.target.speed
     east, north = site.centre.tolist()
     return as_record(
@@ -47,8 +51,12 @@ def build_model(scenario: Scenario, site: Site) -> np.ndarray:
         cued=tracking.start == "cue",
         restarts=tracking.restart,
         calibrates=calibrates,
-        compass_variance=math.radians(tracking.compass_sd_deg) ** 2 if calibrates else 0.0,
+        compass_variance=compass_variance,
+        persistent_variance=persistent_variance,
+        offset_variance=compass_variance + persistent_variance,
         gate_squared=tracking.gate**2 if calibrates else math.inf,
         outlier_rate=believed.faults.outlier_rate,
-        slot_size=3 if believed.faults.drift_radius > 0 else int(calibrates),  # bias, drift east, drift north
+        n_seen_states=n_seen,  # those of a slot on which a bearing depends
+        compass_state=n_seen if persistent_variance > 0 else OFFSET,
+        slot_size=n_seen + (persistent_variance > 0),
     )

@@ -41,6 +41,7 @@ Share = Annotated[float, Field(ge=0, le=1), Number]
 Angle = Annotated[float, Field(ge=0, le=90), Number]
 Level = Annotated[float, Field(ge=-100, le=300), Number]
 Speed = Annotated[float, Field(ge=0, le=200), Number]
+Velocity = Annotated[float, Field(ge=-20, le=20), Number]
 Depth = Annotated[float, Field(ge=0, le=11_000), Number]
 Frequency = Annotated[float, Field(ge=1, le=1e6), Number]
 Bits = Annotated[int, Field(ge=1, le=10**9), Number]
@@ -70,7 +71,7 @@ class Target(Settings):
 
 
 class Sea(Settings):
-    """Propagation and ambient noise."""
+    """Propagation, ambient noise and the current."""
 
     spreading: Annotated[float, Field(ge=1, le=2), Number] = 1.5
     """1 is cylindrical, 2 spherical, and 1.5 the usual practical value."""
@@ -82,6 +83,15 @@ class Sea(Settings):
     """m/s."""
     travel_time: bool = False
     """Whether a bearing points to where the target was when the sound left it. The filter allows for it."""
+    current: tuple[Velocity, Velocity] = (0.0, 0.0)
+    """East and north, m/s. It carries the nodes along, and the network knows where they are, as from their GPS."""
+    current_spread: Speed = 0.0
+    """Each node's own velocity differs from the current by up to this on each axis, m/s, so the array loses shape."""
+
+    @property
+    def carries_nodes(self) -> bool:
+        """Whether the nodes move."""
+        return any(self.current) or self.current_spread > 0
 
 
 class Sensor(Settings):
@@ -185,6 +195,11 @@ class Faults(Settings):
     """The chance that a node's compass has a standing bias."""
     bias_deg: Annotated[tuple[Angle, Angle], Pair, Rising] = (9.0, 15.0)
     """Least and most size of that bias, of either sign."""
+    persistent_deg: Angle = 0.0
+    """Standard deviation of a further error in each node's bearings, which changes only slowly. The calibrating
+    tracker estimates it."""
+    persistent_time: Positive = 120.0
+    """How long that error lasts, s: its correlation time."""
     outlier_rate: Share = 0.0
     """The chance that a bearing is wrong by a further 20° to 60°. The calibrating tracker expects at least as many."""
     miss_rate: Share = 0.0

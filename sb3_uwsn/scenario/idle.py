@@ -47,6 +47,9 @@ ALWAYS = (
     Rule(("modem.frequency",), lambda scenario: not scenario.modem.power_control, "modem.power_control is off"),
     Rule(("faults.drift_speed",), lambda scenario: scenario.faults.drift_radius == 0, "faults.drift_radius is 0"),
     Rule(
+        ("faults.persistent_time",), lambda scenario: scenario.faults.persistent_deg == 0, "faults.persistent_deg is 0"
+    ),
+    Rule(
         ("filter.gate", "filter.compass_sd_deg", "reward.calibration_weight"),
         lambda scenario: scenario.tracker == "plain",
         "the tracker is the plain one; set tracker to calibrating",
@@ -88,11 +91,17 @@ ALWAYS = (
         lambda scenario: True,
         "the network has no belief about it",
     ),
+    Rule(
+        ("assumed.sea.current", "assumed.sea.current_spread"),
+        lambda scenario: True,
+        "the network is told where its nodes are",
+    ),
     Rule(("reward.settlement_scale",), lambda scenario: scenario.reward.kind != "paper", "reward.kind is not paper"),
 )
 
 IN_SIMULATION = (
     Rule(("pass_gap",), lambda scenario: scenario.n_passes == 1, "n_passes is 1"),
+    Rule(("from_log",), lambda scenario: True, "a simulation has no log"),
     Rule(("origin",), lambda scenario: scenario.tracks is None and not _has_array(scenario), "no file is given"),
     Rule(("faults.bias_deg",), lambda scenario: scenario.faults.biased_share == 0, "faults.biased_share is 0"),
     Rule(
@@ -121,6 +130,7 @@ IN_LIVE_USE = (
     Rule(
         ("faults.outlier_rate",), lambda scenario: scenario.tracker == "plain", "the plain tracker expects no outliers"
     ),
+    Rule(("sea.current", "sea.current_spread"), _has_array, "real nodes report their own positions"),
     Rule(("n_passes", "pass_gap", "ends_at"), lambda scenario: True, "real measurements set the passes"),
 )
 

@@ -44,6 +44,7 @@ def physics_fields(scenario: Scenario) -> dict[str, Any]:
         "level_variance": sensor.level_noise_db**2,
         "drift_variance": faults.drift_radius**2,
         "drift_time": faults.drift_radius / faults.drift_speed,
+        "persistent_time": faults.persistent_time,
     }
     parts = parts_of(scenario)
     for slot, (part, digest) in parts.items():

@@ -4,7 +4,7 @@ import zlib
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 import yaml
@@ -41,6 +41,8 @@ MAX_PASSES = 10_000_000
 PATTERNS = ("random", "grid", "line")
 _SHORT_FOR = {"layout": "path", "tracks": "path", "modem": "preset"} | dict.fromkeys(Models.model_fields, CLASS)
 """The setting that a bare word stands for, in each group that may be given as one."""
+
+FromLog = Literal["noise", "ranges", "step"]
 
 _Count = Annotated[int, Number]
 _COUNTS: TypeAdapter[tuple[int, int]] = TypeAdapter(Annotated[tuple[_Count, _Count], Pair])
@@ -94,6 +96,9 @@ class Scenario(Settings):
     it is plain in a simulation and calibrating on real measurements."""
     observation: Literal["nodes", "health", "paper"] = "nodes"
     """The candidates' features; the same with their health; or the paper's eq. (5)."""
+    from_log: Literal["auto"] | tuple[FromLog, ...] = "auto"
+    """What ``sb3-uwsn track`` takes from the log in place of this scenario: any of ``noise``, ``ranges`` and ``step``.
+    With ``auto`` that is the noise unless the sensor's is set, and the rest if the default ranges miss the array."""
     target: Target = Target()
     sea: Sea = Sea()
     sensor: Sensor = Sensor()
@@ -131,6 +136,16 @@ class Scenario(Settings):
     def _one_size_or_two(cls, size: Any) -> int | tuple[int, int]:
         sizes = _COUNTS.validate_python(size)
         return sizes[0] if np.ndim(size) == 0 else sizes
+
+    @field_validator("from_log", mode="before")
+    @classmethod
+    def _auto_or_a_list(cls, parts: Any) -> Any:
+        words = [spelt(str(part)) for part in (parts if isinstance(parts, list | tuple) else [parts])]
+        if words == ["auto"]:
+            return "auto"
+        if not set(words) <= set(get_args(FromLog)):
+            raise ValueError(f"should be auto, or a list of any of noise, ranges and step; got {parts!r:.60}")
+        return words
 
     @field_validator("origin", mode="before")
     @classmethod

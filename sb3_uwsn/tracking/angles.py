@@ -16,10 +16,10 @@ from sb3_uwsn.physics.geometry import AT_ONCE, Line, line_of_sight
 from sb3_uwsn.physics.motion import VX, VY, VZ, Target, X, Y, Z
 from sb3_uwsn.physics.symmetric import Vector
 from sb3_uwsn.tracking.state import (
-    BIAS,
     DRIFT_EAST,
     DRIFT_NORTH,
     NOBODY,
+    OFFSET,
     Tracker,
     as_target,
     first_state,
@@ -83,7 +83,7 @@ def angle_of(tracker: Tracker, detection: Record, state: np.ndarray, vertical: b
     node = tracker.nodes[detection.node]
     line = sight(model, state, node)
     normal = across(line, vertical)
-    azimuth = detection.azimuth - (state[first_state(model, node.slot) + BIAS] if model.calibrates else 0.0)
+    azimuth = detection.azimuth - (state[first_state(model, node.slot) + OFFSET] if model.calibrates else 0.0)
     measured = math.sin(azimuth), math.cos(azimuth), 0.0
     reach = line.flat
     along = line.east / reach, line.north / reach, 0.0
@@ -108,7 +108,7 @@ def project(model: Record, node: Record, line: Line, direction: Vector, bias_slo
         total -= line.delay * (east * states[VX] + north * states[VY] + (down * states[VZ] if spatial else 0.0))
     if model.slot_size > 0:
         first = first_state(model, node.slot)
-        total += bias_slope * states[first + BIAS]
+        total += bias_slope * states[first + OFFSET]
         if model.drift_variance > 0:
             total -= east * states[first + DRIFT_EAST] + north * states[first + DRIFT_NORTH]
     return total
@@ -128,6 +128,12 @@ def covariance_along(
 def cross_range_variance(line: Line, direction_variance: float, position_variance: float) -> float:
     """A detection's variance across the line of sight, m², averaged over the ranges that the target may be at."""
     return direction_variance * (line.slant**2 + position_variance)
+
+
+@inner
+def curvature_variance(distance: float, position_variance: float) -> float:
+    """What an angle's slope misses over a round spread at this distance, as a variance in rad² of at most 1."""
+    return min(position_variance / 2 / distance**2, 1.0) ** 2
 
 
 @inner

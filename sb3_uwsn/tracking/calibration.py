@@ -7,7 +7,7 @@ import numpy as np
 from sb3_uwsn.jit import Record, inner
 from sb3_uwsn.physics.geometry import wrap
 from sb3_uwsn.tracking.angles import angle_of, cross_range_variance, n_angles
-from sb3_uwsn.tracking.state import BIAS, NOBODY, Tracker, first_state, forget
+from sb3_uwsn.tracking.state import NOBODY, OFFSET, Tracker, first_state, forget
 
 SUSPECT_OFFSET = math.radians(4)
 """The standing mock-data residual at which a node's health is one half."""
@@ -49,9 +49,16 @@ def _admit(tracker: Tracker, index: int) -> None:
         leaver.slot = NOBODY
     tracker.slots[slot] = index
     node.slot = slot
-    for offset in range(model.slot_size):
-        mean, variance = (node.bias, node.bias_variance) if offset == BIAS else (0.0, model.drift_variance)
-        forget(tracker, first_state(model, slot) + offset, mean, variance)
+    first = first_state(model, slot)
+    for state in range(model.slot_size):
+        is_angle = state == OFFSET or state == model.compass_state
+        mean, variance = (node.bias, node.bias_variance) if is_angle else (0.0, model.drift_variance)
+        forget(tracker, first + state, mean, variance)
+    if model.persistent_variance > 0:  # the offset is the bias, and an error of which nothing is known yet
+        offset = first + OFFSET
+        compass = first + model.compass_state
+        tracker.covariance[offset, compass] = tracker.covariance[compass, offset] = node.bias_variance
+        tracker.covariance[offset, offset] += model.persistent_variance
 
 
 @inner
@@ -59,7 +66,7 @@ def compass_bias(tracker: Tracker, node: Record) -> tuple[float, float]:
     """The estimate of a node's bias in rad, and its variance. Both are zero with the plain tracker."""
     if node.slot == NOBODY:
         return float(node.bias), float(node.bias_variance)
-    state = first_state(tracker.model, node.slot) + BIAS
+    state = first_state(tracker.model, node.slot) + tracker.model.compass_state
     return tracker.mean[state], tracker.covariance[state, state]
 
 
@@ -88,7 +95,7 @@ def compare_with_mock_data(tracker: Tracker, detections: np.ndarray, prior_varia
             variance = cross_range_variance(angle.line, detection.variance, prior_variance)
             squared += model.gate_squared if detection.rejected else residual**2 / variance
             if which == 0:
-                bias = tracker.mean[first_state(model, node.slot) + BIAS] if model.calibrates else 0.0
+                bias = tracker.mean[first_state(model, node.slot) + OFFSET] if model.calibrates else 0.0
                 _note_residual(node, wrap(residual / angle.line.flat + bias), variance / angle.line.flat**2)
     return math.sqrt(squared)
 

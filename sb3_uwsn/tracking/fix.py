@@ -58,7 +58,7 @@ def _misfit(tracker: Tracker, detections: np.ndarray, east: float, north: float)
         if math.isfinite(detection.azimuth):
             node = tracker.nodes[detection.node]
             error = wrap(detection.azimuth - math.atan2(east - node.east, north - node.north))
-            variance = detection.variance + tracker.model.compass_variance
+            variance = detection.variance + tracker.model.offset_variance
             total += (FREEDOM + 1) * math.log1p(error * error / (FREEDOM * variance))
     return total
 
@@ -110,7 +110,7 @@ def _variance_in_fix(model: Record, detection: Record, angle: Angle, fix_varianc
 
 @inner
 def _fault_variance(model: Record, angle: Angle) -> float:
-    return angle.bias_slope**2 * model.compass_variance + model.drift_variance
+    return angle.bias_slope**2 * model.offset_variance + model.drift_variance
 
 
 @inner
@@ -181,7 +181,7 @@ def update_at_fix(tracker: Tracker, detections: np.ndarray, work: np.ndarray) ->
             variance = max(covariance_along(tracker, node, angle, angle.across, angle.bias_slope, cross), 0.0)
             absorb(tracker, cross, residual, variance + _variance_in_fix(model, detection, angle, fix_variance))
             detection.rejected |= _surprise_in_fix(model, detection, angle, fix_variance) > model.gate_squared
-            precision += 1 / (detection.variance + model.compass_variance)
+            precision += 1 / (detection.variance + model.offset_variance)
 
     # Few bearings cannot outvote a wild one, so the position bears some of the variance that outliers have.
     widening = wild_share(tracker) * WILD_VARIANCE / (n_bearings - 1) ** 2 * precision / n_bearings

@@ -16,16 +16,16 @@ def _nuisance(tracker: Tracker, node: Record, line: Line, gradient: Vector) -> t
     model = tracker.model
     p = tracker.covariance
     if node.slot == NOBODY:
-        return (0.0, 0.0, 0.0), line.flat**2 * node.bias_variance + model.drift_variance
+        return (0.0, 0.0, 0.0), line.flat**2 * (node.bias_variance + model.persistent_variance) + model.drift_variance
     first = first_state(model, node.slot)
     across_east, across_north, _ = gradient
-    weights = line.flat, -across_east, -across_north  # of BIAS, DRIFT_EAST and DRIFT_NORTH
+    weights = line.flat, -across_east, -across_north  # of OFFSET, DRIFT_EAST and DRIFT_NORTH
     east = north = down = variance = 0.0
-    for i in range(model.slot_size):
+    for i in range(model.n_seen_states):
         east += weights[i] * p[first + i, X]
         north += weights[i] * p[first + i, Y]
         down += weights[i] * p[first + i, Z] if model.dimensions == 3 else 0.0
-        for j in range(model.slot_size):
+        for j in range(model.n_seen_states):
             variance += weights[i] * weights[j] * p[first + i, first + j]
     return (east, north, down), variance
 

@@ -67,7 +67,7 @@ def _add_square(matrix: np.ndarray, vector: np.ndarray, weight: float) -> None:
 
 
 @inner
-def _square_root(covariance: np.ndarray, root: np.ndarray) -> None:
+def square_root(covariance: np.ndarray, root: np.ndarray) -> None:
     """Cholesky's factor, a direction in each row. It bears a covariance that rounding has made singular."""
     for i in range(len(root)):
         for s in range(len(root)):
@@ -127,7 +127,7 @@ def linearise_over(
     forward = work[2 * n]
     backward = work[2 * n + 1]
     shift = work[2 * n + 2]
-    _square_root(covariance, root)
+    square_root(covariance, root)
     for i in range(n):
         for j in range(i, -1, -1):
             for s in range(n):

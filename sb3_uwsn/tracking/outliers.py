@@ -1,6 +1,9 @@
 """How likely an angle is to be wild. Only the calibrating tracker expects any to be."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from sb3_uwsn.jit import inner
 from sb3_uwsn.tracking.state import Tracker
@@ -15,6 +18,9 @@ LEAST_WILD = 0.32
 WILD_VARIANCE = 0.5
 """An outlier's error is taken to be at least the first, in rad, with a mean square of the second."""
 
+ANYWHERE = 0.3
+"""This share of the outliers points anywhere. The others scatter about the target, but seldom close to it."""
+
 FADING = 0.999
 """The weight that the angles judged so far keep at each new one."""
 
@@ -26,6 +32,16 @@ def wild_share(tracker: Tracker) -> float:
         return 0.0
     found = (USUAL_WILD_SHARE * USUAL_WEIGHT + tracker.status.n_gated) / (USUAL_WEIGHT + tracker.status.n_judged)
     return max(found, tracker.model.outlier_rate)
+
+
+@inner
+def wild_density(error: Any) -> Any:
+    """The density per rad of an outlier's error, for a number or an array. It dips where good bearings lie."""
+    squared = error * error
+    scatter = WILD_VARIANCE / 3  # which gives this law the mean square WILD_VARIANCE
+    return ANYWHERE / math.tau + (1 - ANYWHERE) * squared / scatter * np.exp(-squared / (2 * scatter)) / math.sqrt(
+        math.tau * scatter
+    )
 
 
 @inner

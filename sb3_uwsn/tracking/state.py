@@ -10,8 +10,10 @@ from sb3_uwsn.physics.symmetric import Symmetric
 
 NOBODY = -1
 
-BIAS, DRIFT_EAST, DRIFT_NORTH = range(3)
-"""The states of one slot. The last two exist only where nodes drift."""
+OFFSET, DRIFT_EAST, DRIFT_NORTH = range(3)
+"""The states of one slot. The offset is all that a node adds to its bearings, and the other two exist only where nodes
+drift. Without persistent errors the offset is the compass's bias. With them it wanders about that bias, which is then
+one more state, at ``model.compass_state``."""
 
 TRACK_FIELDS = {
     "tracking": bool,  # false until a track has started, and after it is lost

@@ -15,6 +15,7 @@ from sb3_uwsn.tracking.calibration import admit_reporters
 from sb3_uwsn.tracking.deleter import CONTRADICTION, count_strike
 from sb3_uwsn.tracking.fix import update_at_fix
 from sb3_uwsn.tracking.outliers import judge
+from sb3_uwsn.tracking.persistent import is_broad, is_vague, update_on_predicted_line, update_vague_track
 from sb3_uwsn.tracking.readings import update_with_reading
 from sb3_uwsn.tracking.state import Tracker, n_states, position_variance
 
@@ -131,15 +132,27 @@ def update(tracker: Tracker, detections: np.ndarray) -> float:
     work = np.empty((4, n_states(tracker)))
 
     n_contradicting = 0
-    if update_at_fix(tracker, detections, work):
+    # Where errors persist, this module's update is left only the lone bearings of a broad track, and the fixes in 3-D.
+    persists = model.persistent_variance > 0
+    can_cross = len(detections) > 1
+    keeps_line = persists and (can_cross or not is_broad(tracker, detections))
+    needs_fix = persists and can_cross and is_vague(tracker, detections, work)
+    if needs_fix and model.dimensions == 2:
+        n_contradicting = update_vague_track(tracker, detections, work)
+        prior_variance = position_variance(tracker)
+    elif (needs_fix or not persists) and update_at_fix(tracker, detections, work):
         prior_variance = position_variance(tracker)
     else:
-        holds_scale = model.drift_variance > 0 and len(detections) > 1
+        holds_scale = model.drift_variance > 0 and can_cross
         # The quietest go first. They are the farthest, so the prior's spread bends their wedges least.
         for i in range(len(detections) - 1, -1, -1):
             surprise = 0.0
             for which in range(n_angles(model, detections[i])):
-                surprise = max(surprise, _update_with_angle(tracker, detections[i], which == 1, holds_scale, work))
+                if keeps_line:
+                    own = update_on_predicted_line(tracker, detections[i], which == 1, work)
+                else:
+                    own = _update_with_angle(tracker, detections[i], which == 1, holds_scale, work)
+                surprise = max(surprise, own)
             n_contradicting += detections[i].rejected or surprise > CONTRADICTION**2
     count_strike(tracker, 2 * n_contradicting > len(detections))
 

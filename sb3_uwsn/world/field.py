@@ -1,10 +1,13 @@
-"""The nodes as they really are: layout, drift and faults, and a grid that finds those near the target."""
+"""The nodes as they really are: layout, current, drift and faults, and a grid that finds those near the target."""
 
 import math
 
 from sb3_uwsn.jit import Record, inner
 from sb3_uwsn.world import noise
 from sb3_uwsn.world.truth import Worlds
+
+N_WAVES = 24
+"""A persistent error is a sum of this many waves."""
 
 
 @inner
@@ -48,6 +51,32 @@ def lay_out(world: Worlds) -> None:
 
 
 @inner
+def carry(world: Worlds, duration: float) -> None:
+    """Move every node with the current, and with a velocity of its own that it keeps through the episode."""
+    nature = world.nature
+    key = noise.split(world.truth.key, noise.CURRENT)
+    spread = nature.current_spread
+    for i in range(len(world.nodes)):
+        node = world.nodes[i]
+        node.east += duration * (nature.current_east + noise.between(key, 2 * i, -spread, spread))
+        node.north += duration * (nature.current_north + noise.between(key, 2 * i + 1, -spread, spread))
+
+
+@inner
+def cells_in_reach(nature: Record, truth: Record) -> tuple[int, int, int, int]:
+    """The western and eastern column, and the southern and northern row, of the cells whose nodes may hear the target.
+
+    The grid holds the nodes where they were laid. So it is searched up the current, as widely as they may have spread.
+    """
+    east = truth.east - nature.current_east * truth.time
+    north = truth.north - nature.current_north * truth.time
+    reach = nature.reach + nature.current_spread * truth.time
+    first_column, first_row = cell_at(nature, east - reach, north - reach)
+    last_column, last_row = cell_at(nature, east + reach, north + reach)
+    return first_column, last_column, first_row, last_row
+
+
+@inner
 def drift(world: Worlds, index: int) -> None:
     """Bring a node's wandering up to the present, by an exact Ornstein-Uhlenbeck step."""
     nature = world.nature
@@ -76,3 +105,19 @@ def true_bias(nature: Record, truth: Record, index: int) -> float:
         return 0.0
     size = noise.between(key, 4 * index + 2, nature.least_bias, nature.most_bias)
     return math.copysign(size, noise.uniform(key, 4 * index + 3) - 0.5)
+
+
+@inner
+def persistent_error(nature: Record, truth: Record, index: int) -> float:
+    """The slowly changing error of a node's bearings now, rad.
+
+    Waves of random phase whose frequencies follow Cauchy's law have the correlation ``exp(-lag / persistent_time)``, as
+    an Ornstein-Uhlenbeck process has. Unlike that process they need no memory, so a node that sleeps costs nothing.
+    """
+    key = noise.split(noise.split(truth.key, noise.PERSISTENCE), index)
+    total = 0.0
+    for wave in range(N_WAVES):
+        quantile = (wave + noise.uniform(key, 2 * wave)) / N_WAVES
+        frequency = math.tan(quantile * math.pi / 2) / nature.persistent_time
+        total += math.cos(frequency * truth.time + 2 * math.pi * noise.uniform(key, 2 * wave + 1))
+    return nature.persistent_sd * math.sqrt(2 / N_WAVES) * total

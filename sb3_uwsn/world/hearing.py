@@ -8,7 +8,7 @@ from sb3_uwsn.jit import Record, inner
 from sb3_uwsn.models.slots import propagation, sensor
 from sb3_uwsn.physics.geometry import Line, line_of_sight, wrap
 from sb3_uwsn.world import noise
-from sb3_uwsn.world.field import cell_at, drift, has_failed, true_bias
+from sb3_uwsn.world.field import cells_in_reach, drift, has_failed, persistent_error, true_bias
 from sb3_uwsn.world.truth import Worlds, true_target
 
 AZIMUTH, ELEVATION, MISS, LOSS, OUTLIER, OUTLIER_SIZE, READING = range(7)
@@ -37,8 +37,7 @@ def listen(world: Worlds, heard: np.ndarray) -> int:
     truth = world.truth
     key = noise.split(noise.split(truth.key, noise.LEVELS), truth.tick)
     level_sd = math.sqrt(nature.level_variance)
-    west, south = cell_at(nature, truth.east - nature.reach, truth.north - nature.reach)
-    east, north = cell_at(nature, truth.east + nature.reach, truth.north + nature.reach)
+    west, east, south, north = cells_in_reach(nature, truth)
     n = 0
     for first_cell in range(south * nature.columns, (north + 1) * nature.columns, nature.columns):
         for place in range(world.cell_start[first_cell + west], world.cell_start[first_cell + east + 1]):
@@ -79,6 +78,8 @@ def detect(world: Worlds, report: Record, is_head: bool) -> None:
         return
     azimuth = math.atan2(line.east, line.north) + sd * line.slant / line.flat * noise.normal(key, AZIMUTH)
     azimuth += true_bias(nature, truth, report.node)
+    if nature.persistent_sd > 0:
+        azimuth += persistent_error(nature, truth, report.node)
     if noise.uniform(key, OUTLIER) < nature.outlier_rate:
         size = noise.between(key, OUTLIER_SIZE, LEAST_OUTLIER - MOST_OUTLIER, MOST_OUTLIER - LEAST_OUTLIER)
         azimuth += size + math.copysign(LEAST_OUTLIER, size)

@@ -59,6 +59,8 @@ def launch(world: Worlds) -> None:
     room_north = max(nature.height * (0.5 - MARGIN) - abs(truth.vy) * half, 0.0)
     truth.east = nature.centre_east + noise.between(key, EAST, -room_east, room_east) - truth.vx * half
     truth.north = nature.centre_north + noise.between(key, NORTH, -room_north, room_north) - truth.vy * half
+    truth.east += nature.current_east * truth.time  # to where the field has been carried
+    truth.north += nature.current_north * truth.time
     truth.depth = nature.target_depth
     truth.vz = 0.0
     if nature.dimensions == 3:

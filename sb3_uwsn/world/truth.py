@@ -34,7 +34,7 @@ TRUTH = record(
 )
 
 TRUE_NODE = record(
-    east=float,  # charted position, m
+    east=float,  # the position that the network knows, m
     north=float,
     depth=float,
     drift_east=float,
@@ -95,6 +95,11 @@ def allocate(scenario: Scenario, site: Site, n_worlds: int) -> Worlds:
         fastest=scenario.target.speed[1],
         quietest=scenario.target.source_level_db[0],
         loudest=scenario.target.source_level_db[1],
+        carries_nodes=scenario.sea.carries_nodes,
+        current_east=scenario.sea.current[0],
+        current_north=scenario.sea.current[1],
+        current_spread=scenario.sea.current_spread,
+        persistent_sd=math.radians(faults.persistent_deg),
         biased_share=faults.biased_share,
         least_bias=math.radians(faults.bias_deg[0]),
         most_bias=math.radians(faults.bias_deg[1]),
