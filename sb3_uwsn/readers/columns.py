@@ -190,21 +190,52 @@ TRACK_ROLES = {
     **_positions(f"({_TARGET}|deploy|actual)?(ANGLE)"),
     "depth": Role("(target|vehicle)?depth z|down"),
 }
+
+_CARRIER = f"{_SENSOR}|node|station|array|observer"
+_NODE = Role(f"node{_ID} station{_ID} name|({_SENSOR}|drifter){_ID} id|label|channel{_ID}")
+_BEARING_WORDS = "bearings?|azimuth?|az|doa|aoa|brg"
+_NO_BEARING = "back|offset|bias|correction|residual|diff|ambiguity|sun|solar|wind"
+_CALL_TYPES = "(call|sound|signal|song|vocali[sz]ation)(type|class|category)"
+
+
+def _nodes_own(names: str) -> Role:
+    """A node's coordinate, in a table that may also hold a target's. Other owners, such as a ship, are in doubt."""
+    return Role(f"({_CARRIER})(gps|pos|position)?({names})|({names})({_CARRIER}) (gps|pos|position)?({names})")
+
+
+_NODE_POSITIONS = _positions("") | {
+    "lat": _nodes_own(_LATITUDE),
+    "lon": _nodes_own(_LONGITUDE),
+    "x": _nodes_own("x|east|eastings?|utmx|utme"),
+    "y": _nodes_own("y|north|northings?|utmy|utmn"),
+}
+GPS_ROLES = {
+    "node": _NODE,
+    **TIME_ROLES,
+    **_positions(f"({_CARRIER}|gps)(ANGLE) ANGLE"),
+}
 BEARING_ROLES = {
     **TIME_ROLES,
     "event": Role("event(id)? call(id)? step|frame|ping"),
-    "node": Role(f"node{_ID} station{_ID} name|({_SENSOR}){_ID} id|label|channel{_ID}"),
-    "bearing": Role(
-        f"{_word('bearings?|azimuth?|az|doa|aoa|brg')} angle|direction",
-        unless="rel|relative|back|offset|bias|correction|residual|diff|ambiguity|sun|solar|wind",
+    "node": _NODE,
+    "bearing": Role(f"{_word(_BEARING_WORDS)} angle|direction", unless=f"rel|relative|{_NO_BEARING}"),
+    "level": Role(
+        f"level|receivedlevel|rl|spl|signalamplitude {_word('levels?|rl|spl|rms')}", unless="noise|source|battery|water"
     ),
-    "level": Role(f"level|receivedlevel|rl|spl {_word('levels?|rl|spl|rms')}", unless="noise|source|battery|water"),
     "target": Role(
         f"({_TARGET}|indiv|individu|bird|bat|fish|collar|transmitter|track){_ID}|mmsi|trackedgroup|commonname"
-        f" {_word('species')} id|name|label"
+        f" {_word('species')} id|name|label {_CALL_TYPES}"
     ),
+    **_NODE_POSITIONS,
+    "heading": Role(_word("heading|hdg|yaw"), unless=f"target|whale|animal|source|{_NO_BEARING}"),
 }
+RELATIVE_BEARING = Role(f"(?={_word('rel|relative')}$){_word(f'{_BEARING_WORDS}|angle')}", unless=_NO_BEARING)
+CALL_TYPE = Role(_CALL_TYPES)
+VAGUE_NAMES = ("id", "name", "label")
+"""Headers that do not say what they name."""
 NAME_ROLES = ("name", "node", "event", "target", "group", "kind")
 """The roles whose cells are text, even if they look like numbers."""
-NODE_STATE = Role(_word(f"{_LATITUDE}|{_LONGITUDE}|easting|northing|heading|hdg") + r" (utm|gps|node|sensor)?[xy]\d*")
+NODE_STATE = Role(
+    _word(f"{_LATITUDE}|{_LONGITUDE}|easting|northing|heading|hdg|yaw|x|y") + r" (utm|gps|node|sensor)?[xy]\d*"
+)
 """The columns of a log that may say where a node was, or which way it faced."""

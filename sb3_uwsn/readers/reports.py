@@ -1,23 +1,32 @@
 """The bearings and levels in each row of a log, long (one report per row) or wide (one column per node)."""
 
-import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from sb3_uwsn.errors import ScenarioError
-from sb3_uwsn.readers.cells import listing, pasted
-from sb3_uwsn.readers.columns import BEARING, LEVEL, NODE_STATE, NUMBER, ROW_NAMES, Column, Role, split_words, squash
+from sb3_uwsn.readers.angles import read_true_bearings, wrapped
+from sb3_uwsn.readers.cells import listing, pasted, tidy_name
+from sb3_uwsn.readers.columns import (
+    LEVEL,
+    NUMBER,
+    RELATIVE_BEARING,
+    ROW_NAMES,
+    VAGUE_NAMES,
+    Column,
+    Role,
+    split_words,
+    squash,
+)
+from sb3_uwsn.readers.node_state import STATE_ROLES, state_columns, views_by_node
 from sb3_uwsn.readers.tables import Table
 
-_MAYBE_NO_VALUE = (-1, -9, -88, -99, -99.9, 400, 511, 555, 666, 777, 888)  # each could also be an angle to wrap
-_VAGUE_NAMES = ("id", "name", "label")  # headers that do not say what they name
 _NOT_A_NODE = Role(r"^$|index|row(names)?|no|unnamed\d+|comments?|notes?|(depth|freq|frequency|snr|range|toa|tdoa)\d*")
 _QUANTITY = re.compile(
-    r"(?i)(?<![a-z])(bearings?|azimuth?|az|doa|aoa|brg|levels?|rl|spl|rms|received|deg|degrees|rad|radians|mils|db|true)"
+    r"(?i)(?<![a-z])(bearings?|azimuth?|az|doa|aoa|brg|levels?|rl|spl|rms|received|deg|degrees|rad|radians|mils|db|true"
+    r"|rel|relative|mag|magnetic)"
     r"(?:(?![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))|\(.*\)|\[.*\]|°"
 )
 _VERSION = re.compile(  # words that tell two versions of one bearing apart, and so name no node
@@ -36,34 +45,29 @@ class Reports:
     """Radians clockwise from north: (rows, 1) in a long table, (rows, nodes) in a wide one."""
     levels: np.ndarray | None
     """dB, in the shape of ``bearings``."""
+    views: list[Table]
+    """For each column of ``bearings``, the table in which to look for its node's position and heading."""
     places: np.ndarray | None = None
     """In a long table, each row's index into ``nodes``, or -1."""
 
+    @property
+    def node_indices(self) -> np.ndarray:
+        """The node of each bearing, or -1, in the shape of ``bearings``."""
+        indices = np.arange(len(self.nodes)) if self.places is None else self.places[:, None]
+        return np.broadcast_to(indices, self.bearings.shape)
+
 
 def read_reports(table: Table) -> Reports:
-    """Load a log, and read it with the settings ``unit`` and ``convention``."""
+    """Load a log, and read it as true bearings."""
+    if not table.candidates["bearing"] and table.candidates["heading"]:
+        table.candidates["bearing"] = [c for c in table.columns if RELATIVE_BEARING.rank(c.label) is not None]
     bearings = table.candidates["bearing"]
     # In a wide table, an id or a name is the row's own.
-    nodes = [column for column in table.candidates["node"] if len(bearings) == 1 or squash(column) not in _VAGUE_NAMES]
+    nodes = [column for column in table.candidates["node"] if len(bearings) == 1 or squash(column) not in VAGUE_NAMES]
     is_long = nodes and len(table.named.get("bearing", ())) < 2
-    table.load(everything=not (bearings or is_long))
+    table.load(everything=not (bearings or is_long), also=() if is_long else state_columns(table))
     reports = _read_long(table) if is_long else _read_wide(table)
-    if unused := [c for c in table.columns if NODE_STATE.rank(c.label) is not None and c.label not in reports.nodes]:
-        table.warn(f"not used: {listing(unused)}. Nodes stay where the layout has them, and north is true north")
-    return reports
-
-
-def check_one_target(table: Table, reports: Reports) -> None:
-    """Refuse a log in which a column tells several targets apart."""
-    for column, targets in table.groups("target").items():
-        if column.label == table.roles.get("node"):
-            continue
-        if squash(column) in _VAGUE_NAMES and "target" not in table.named:
-            # Such a column may instead name nodes, which keep one name, or calls, which a node hears once.
-            pairs = pd.DataFrame({"node": reports.places, "target": table.names(column)}).dropna(subset="target")
-            if pairs.duplicated().mean() < 0.25 or not pairs.drop_duplicates().duplicated("node").any():
-                continue
-        raise table.mixed_error("targets", "target", {column: targets})
+    return replace(reports, bearings=wrapped(reports.bearings + _offsets(table, reports.nodes)[reports.node_indices]))
 
 
 def read_wide_levels(table: Table, nodes: tuple[str, ...], alone: bool = False) -> np.ndarray:
@@ -80,8 +84,11 @@ def read_wide_levels(table: Table, nodes: tuple[str, ...], alone: bool = False) 
     return spread(np.column_stack([table.numbers(column, LEVEL) for column in columns]), places, len(nodes))
 
 
-def match_nodes(names: Sequence[str], known: Sequence[str]) -> list[int] | None:
-    """The index into ``known`` of each name, or None if they cannot all be told."""
+def match_nodes(names: Sequence[str], known: Sequence[str], by_order: bool = True) -> list[int] | None:
+    """The index into ``known`` of each name, or None if they cannot all be told.
+
+    :param by_order: Whether names that only count the known ones may stand for them in their order.
+    """
     simplifications: list[Callable[[str], object]] = [str, str.casefold, squash]
     for simplify in simplifications + [_number] * (_are_numbers(names) or _are_numbers(known)):
         index = {simplify(name): place for place, name in enumerate(known)}
@@ -89,7 +96,7 @@ def match_nodes(names: Sequence[str], known: Sequence[str]) -> list[int] | None:
         if len(index) == len(known) and -1 not in index and -1 not in places and len(set(places)) == len(names):
             return places
     numbers = list(map(_number, names))
-    for first in (0, 1):
+    for first in (0, 1) if by_order else ():
         if _are_numbers(names) and sorted(numbers) == list(range(first, first + len(known))):
             return [number - first for number in numbers]
     return None
@@ -97,9 +104,21 @@ def match_nodes(names: Sequence[str], known: Sequence[str]) -> list[int] | None:
 
 def spread(values: np.ndarray, places: list[int], count: int) -> np.ndarray:
     """``count`` columns, with those of ``values`` at their places and NaN elsewhere."""
-    wider = np.full((len(values), count), np.nan)
+    wider = np.full((len(values), count, *values.shape[2:]), np.nan)
     wider[:, places] = values
     return wider
+
+
+def _offsets(table: Table, nodes: tuple[str, ...]) -> np.ndarray:
+    """What the setting ``offsets_deg`` adds to each node's bearings in rad, and a last zero for rows with no node."""
+    offsets = np.zeros(len(nodes) + 1)
+    given = dict(table.source.offsets_deg)
+    if given:
+        places = match_nodes([tidy_name(name) for name in given], nodes, by_order=False)
+        if places is None:
+            raise table.error(f"offsets_deg names {listing(given)}, but the nodes are {listing(nodes)}")
+        offsets[places] = np.radians(list(given.values()))
+    return offsets
 
 
 def _read_long(table: Table) -> Reports:
@@ -114,7 +133,8 @@ def _read_long(table: Table) -> Reports:
     names = table.names(node)
     nodes = sorted(names.categories, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
     levels = table.numbers(level, LEVEL)[:, None] if (level := table.find("level")) else None
-    return Reports(tuple(nodes), _read_angles(table, [bearing]), levels, names.reorder_categories(nodes).codes)
+    bearings = read_true_bearings(table, [bearing], [table])
+    return Reports(tuple(nodes), bearings, levels, [table], names.reorder_categories(nodes).codes)
 
 
 def _read_wide(table: Table) -> Reports:
@@ -122,14 +142,16 @@ def _read_wide(table: Table) -> Reports:
     table.roles["bearing"] = tuple(map(str, columns))
     nodes = tuple(map(_node_name, columns))
     levels = read_wide_levels(table, nodes) if table.candidates["level"] else None
-    return Reports(nodes, _read_angles(table, columns), levels)
+    views = views_by_node(table, nodes)
+    return Reports(nodes, read_true_bearings(table, columns, views), levels, views)
 
 
 def _wide_columns(table: Table, role: str) -> list[Column]:
     """A wide table's columns of one quantity: those named for it, else bare names that are plainly nodes'."""
     columns = table.candidates[role]
-    # A column T beside another of times is a node.
-    taken = {c for own in table.candidates.values() for c in own if c.label != "T" or table.rivals("time") == [c]}
+    # A column T beside another of times is a node, and so may North or X be.
+    roles = [own for name, own in table.candidates.items() if name not in STATE_ROLES or name in table.named]
+    taken = {c for own in roles for c in own if c.label != "T" or table.rivals("time") == [c]}
     others = [column for column in table.columns if column not in taken and _NOT_A_NODE.rank(column.label) is None]
     if not columns:  # Under bare names, a column of words is a remark.
         columns = [c for c in others if np.isfinite(table.numbers(c, NUMBER)).any() or not table[c].count()]
@@ -152,28 +174,6 @@ def _shape_error(table: Table, role: str, columns: list[Column]) -> ScenarioErro
         f" {{node: ..., {role}: ...}}; for a column for each node, list them, as in"
         f" columns: {{{role}: [{pasted(*columns) or '..., ...'}]}}"
     )
-
-
-def _read_angles(table: Table, columns: list[Column]) -> np.ndarray:
-    stated = [BEARING.factor(table.source.unit) or column.factor(BEARING) for column in columns]
-    factors = np.array([factor or next(filter(None, stated), math.radians(1)) for factor in stated])
-    angles = np.column_stack([table.numbers(c, BEARING, factor) for c, factor in zip(columns, factors, strict=True)])
-    if magnetic := [column for column in columns if column.words & {"mag", "magnetic"}]:
-        table.warn(f"{listing(magnetic)} is taken as true; add the declination first")
-    written = angles / factors
-    known = written[np.isfinite(written)]
-    if not any(stated) and len(known) > 3 and np.abs(known).max() < 6.3 and (known.round(9) % 1).any():
-        raise table.error("all bearings lie within 2π, so they may be radians; set unit: radians or unit: degrees")
-    outside = (angles < 0) | (angles > math.tau + 1e-9)
-    if len(marks := np.unique(written[outside].round(9))) and np.isin(marks, _MAYBE_NO_VALUE).all():
-        first = outside.any(axis=0).argmax()
-        listed = ", ".join([*map(pasted, table.source.missing), *(f"{mark:g}" for mark in marks)])
-        problem = f"may stand for no bearing; set missing: [{listed}], or write it as a positive angle within one turn"
-        table.refuse(columns[first], outside[:, first], problem)
-    angles = np.pi / 2 - angles if table.source.convention == "math" else angles
-    angles[(angles < 0) | (angles > math.tau)] %= math.tau
-    angles[angles == math.tau] = 0.0  # what a tiny negative angle rounds to
-    return angles
 
 
 def _node_name(column: Column) -> str:

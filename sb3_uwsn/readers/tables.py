@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -74,9 +75,9 @@ class Table(Generic[Options]):
                     return column
         raise self.error(f"{setting} names {label!r}, but the columns are {listing(self.columns)}")
 
-    def load(self, everything: bool = False) -> None:
-        """Read the candidates for each role, or every column, in the rows that ``where`` selects."""
-        kinds = dict.fromkeys(self.columns if everything else (), "number")
+    def load(self, everything: bool = False, also: Iterable[Column] = ()) -> None:
+        """Read the candidates for each role and ``also`` some others, or every column, in the rows of ``where``."""
+        kinds = dict.fromkeys(self.columns if everything else also, "number")
         for role, columns in self.candidates.items():
             kind = "name" if role in NAME_ROLES else "time" if role in TIME_ROLES else "number"
             kinds |= dict.fromkeys(columns, kind)

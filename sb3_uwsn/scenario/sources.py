@@ -1,16 +1,24 @@
 """Settings that name a user's file and say how to read it."""
 
+from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PlainSerializer
 
-from sb3_uwsn.readers.columns import BEARING_ROLES, LAYOUT_ROLES, TRACK_ROLES
+from sb3_uwsn.readers.columns import BEARING_ROLES, GPS_ROLES, LAYOUT_ROLES, TRACK_ROLES
 from sb3_uwsn.readers.options import TableOptions
 from sb3_uwsn.scenario.base import Settings
 
 TimeUnit = Literal["ms", "s", "min", "h", "d", "hhmmss", "hhmm"]
+Turn = Annotated[float, Field(ge=-360, le=360)]
+
+
+def _as_pairs(offsets: Any) -> list[tuple[str, Any]]:
+    if not isinstance(offsets, Mapping):
+        raise ValueError(f"should give degrees by node, as {{A: 3.5, B: -2}}; got {offsets!r:.60}")
+    return [(str(node), degrees) for node, degrees in offsets.items()]
 
 
 class PositionsFile(TableOptions, Settings):
@@ -48,7 +56,19 @@ class TracksFile(PositionsFile):
     """A target slower than this for five minutes, in m/s, is moored. By default 0.25 for AIS, else 0.05."""
 
 
-class BearingsFile(TableOptions, Settings):
+class GpsFile(PositionsFile):
+    """A table of the positions of moving nodes over time."""
+
+    roles = GPS_ROLES
+
+    time_unit: TimeUnit | None = None
+    """The unit of times that are plain numbers. By default the one in the header, else seconds."""
+    max_gap: float | None = Field(default=None, gt=0)
+    """The longest time between two fixes, in seconds, over which a node is taken to move in a straight line. By default
+    about an hour, if that is at most three of its usual intervals or the node moved at most 300 m."""
+
+
+class BearingsFile(PositionsFile):
     """A log of bearings: long (one report per row) or wide (one column per node)."""
 
     roles = BEARING_ROLES
@@ -61,3 +81,9 @@ class BearingsFile(TableOptions, Settings):
     """``compass`` is clockwise from north, ``math`` counter-clockwise from east."""
     levels_path: Path | None = None
     """A second, wide table with the received levels in dB for the same rows and nodes."""
+    declination_deg: Annotated[float, Field(ge=-180, le=180)] | None = None
+    """Degrees added to magnetic bearings: positive where magnetic north lies east of true north."""
+    offsets_deg: Annotated[tuple[tuple[str, Turn], ...], BeforeValidator(_as_pairs), PlainSerializer(dict)] = ()
+    """Degrees added to the bearings of some nodes, as in ``{NW: 3.5, SE: -2}``."""
+    max_gap: float | None = Field(default=None, gt=0)
+    """As for :class:`GpsFile`, where a row lacks its node's position."""

@@ -110,12 +110,6 @@ def test_units_of_angle(write):
     check(read_bearings(write("t,A\n0,1 rad\n5,-1.5")), "A", [[180 / np.pi], [358.5]])
 
 
-def test_positions_and_headings_in_a_log_are_named_as_unused(write, caplog):
-    read_bearings(write("t,node,BuoyLat,BuoyLong,heading,mag_bearing\n0,A,10,20,5,30"))
-    assert "'mag_bearing' is taken as true" in caplog.text
-    assert "not used: 'BuoyLat', 'BuoyLong', 'heading'" in caplog.text
-
-
 def test_a_clocks_digits(write):
     log = read_bearings(write("Date,Time,A\n2022-05-06,125959,1\n2022-05-06,130000,2\n2022-05-07,90000,30"))
     assert (log.start, log.times.tolist()) == (datetime(2022, 5, 6, 12, 59, 59, tzinfo=UTC), [0, 1, 72001])
