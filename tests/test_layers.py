@@ -29,6 +29,7 @@ LAYERS = [
     {"envs"},
     {"schedulers"},
     {"evaluation"},
+    {"smoothing"},
     {"live"},
     {"integrations"},
     {"sweeps"},

@@ -18,66 +18,87 @@ from sb3_uwsn.cli.options import (
 from sb3_uwsn.cli.run_folder import run_folder
 from sb3_uwsn.errors import InputError
 
-_FILES = ("track.csv", "track.geojson", "report.html")
-_SCHEDULER = "A name (greedy, greedy:price=0.1), a model file, a run folder, or an import path (my_rules.py:loudest)."
-_OF_LOG = "A setting of the log, as in unit=radians or columns.node=station."
+_FILES = ("track.csv", "smoothed.csv", "biases.csv", "track.geojson", "report.html")
+_STEPS_UNASKED = 2000
+_SCHEDULER = (
+    "A name (greedy, greedy:price=0.1), a model file, a run folder, or an import path (my_rules.py:loudest). By default"
+    " pretrained; but if the ranges follow from the log, track.csv has every node."
+)
+_OF_LOG = "A setting of the log, as in declination_deg=11.7 or columns.node=station."
+_OF_GPS = "A setting of the GPS table, as in max_gap=7200."
 _OF_TRUTH = "A setting of the truth file, as in where.mmsi=235013375."
 
 
 def track(
     log: Annotated[Path, typer.Argument(help="A table of bearings, long or wide.")],
-    scheduler: Annotated[str, typer.Option(help=_SCHEDULER)] = "pretrained",
-    layout: Annotated[Path | None, typer.Option(help="The nodes' positions, if the scenario names no file.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help=_SCHEDULER)] = None,
+    layout: Annotated[
+        Path | None, typer.Option(help="The nodes' positions, unless the log or scenario has them.")
+    ] = None,
     scenario: ScenarioFile = None,
     changes: Changes = None,
     levels: Annotated[Path | None, typer.Option(help="A second wide table, with the levels in dB.")] = None,
     log_set: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help=_OF_LOG)] = None,
+    gps: Annotated[Path | None, typer.Option(help="A table of the positions of nodes that move.")] = None,
+    gps_set: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help=_OF_GPS)] = None,
     truth: Annotated[Path | None, typer.Option(help="The target's true track, to score against.")] = None,
     truth_set: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help=_OF_TRUTH)] = None,
-    separate: Annotated[bool, typer.Option("--separate", help="Take each row for another source.")] = False,
+    separate: Annotated[bool, typer.Option("--separate", help="Take each call for another source.")] = False,
     out: Out = None,
     overwrite: Overwrite = False,
     trust: Trust = False,
     observation: Observation = None,
 ) -> None:
-    """Replay a log of bearings through a scheduler, and report the energy saved and the accuracy lost."""
-    from sb3_uwsn.evaluation.export import write_csv, write_text
+    """Track the target in a log of bearings, smooth that track, and report what scheduling would have saved."""
+    from sb3_uwsn.evaluation.export import write_text
     from sb3_uwsn.import_paths import import_object
-    from sb3_uwsn.live import outputs, report
-    from sb3_uwsn.live.replay import replay
-    from sb3_uwsn.live.truth import positions_at, read_truth
+    from sb3_uwsn.live import report, summary
+    from sb3_uwsn.live.from_log import yielding_to
+    from sb3_uwsn.live.log_track import track_recording
+    from sb3_uwsn.live.outputs import write_tracks
+    from sb3_uwsn.live.recording import prepare
+    from sb3_uwsn.live.replay import replay_recording
+    from sb3_uwsn.live.truth import read_truth, true_positions
     from sb3_uwsn.scenario.bearings import read_bearings
+    from sb3_uwsn.scenario.node_paths import read_gps
     from sb3_uwsn.scenario.presets import resolve_live
     from sb3_uwsn.scenario.settings import merge
-    from sb3_uwsn.scenario.site import load_site
-    from sb3_uwsn.scenario.sources import BearingsFile, TracksFile
+    from sb3_uwsn.scenario.sources import BearingsFile, GpsFile, TracksFile
 
     settings = parse_changes(changes)
     chosen = resolve_live(scenario, **(merge(settings, {"layout": {"path": layout}}) if layout else settings))
-    if isinstance(chosen.layout, str):
-        raise InputError("say where the nodes are: give --layout FILE, or a scenario that names a layout file")
-    if truth_set and truth is None:
-        raise InputError("--truth-set is for the file that --truth names")
+    chosen = yielding_to(chosen, settings)
+    for option, file, its_settings in (("--truth", truth, truth_set), ("--gps", gps, gps_set)):
+        if its_settings and file is None:
+            raise InputError(f"{option}-set is for the file that {option} names")
     observe = None if observation is None else import_object(observation)
     log_file = BearingsFile.of(log, **{"levels_path": levels} | parse_changes(log_set))
-    inputs = [log, log_file.levels_path, truth, *scheduler_files(scheduler)]
+    rule = scheduler or "pretrained"
+    inputs = [log, log_file.levels_path, gps, truth, *scheduler_files(rule)]
     with run_folder("track", out, overwrite, _FILES, chosen, scenario, inputs) as run:
-        origin = load_site(chosen.replace(tracks=None)).origin
-        bearings = read_bearings(log_file)
-        pieces = None
+        bearings = read_bearings(log_file, by_target=True)
+        if gps is not None:
+            bearings = bearings.with_positions(read_gps(GpsFile.of(gps, **parse_changes(gps_set))))
+        recording = prepare(bearings, chosen, separate)
+        origin = recording.layout.origin
+        positions = None
         if truth is not None:
             source = TracksFile.of(truth, **parse_changes(truth_set))
-            pieces = read_truth(source, bearings, origin, origin_given=chosen.origin is not None)
-        result = replay(bearings, chosen, scheduler, separate, progress_bar=True, trust=trust, observation_fn=observe)
-        true_positions = None if pieces is None or result.log.times is None else positions_at(pieces, result.log.times)
+            pieces = read_truth(source, recording.log, origin, origin_given=chosen.origin is not None)
+            positions = true_positions(pieces, recording.log)
+        result = track_recording(recording)
 
-        name = Path(scheduler).name if Path(scheduler).exists() else scheduler
-        lines = report.summary(result, true_positions, name)
-        table = outputs.track_table(result, true_positions)
-        write_csv(table, run.new / "track.csv")
+        # Someone who has described no network and named no scheduler wants the best positions.
+        is_scheduled = scheduler is not None or "ranges" not in recording.scenario.from_log
+        replayed = result.recording if is_scheduled else result.recording.first(_STEPS_UNASKED)
+        replay = replay_recording(replayed, rule, progress_bar=True, trust=trust, observation_fn=observe)
+        write_tracks(result, replay.scheduled if is_scheduled else result.filtered, positions, run.new)
+        name = Path(rule).name if Path(rule).exists() else rule
+        write_text(report.page(result, replay, positions, name, log_file), run.new / "report.html")
+
+        lines = [summary.extent(result), *summary.findings(result, positions)]
         if origin is None:
-            lines.append("There is no GeoJSON, since the layout is in metres: for one, add --set origin=[LAT,LON].")
-        else:
-            write_text(outputs.geojson(result, table, origin), run.new / "track.geojson")
-        write_text(report.page(result, true_positions, name), run.new / "report.html")
-    typer.echo("\n".join([*lines, "", f"The track and report.html are in {run.folder}"]))
+            lines.append("There is no GeoJSON, since the nodes are in metres: for one, add --set origin=[LAT,LON].")
+        if is_scheduled:
+            lines += ["", *summary.savings(result, replay, positions, name)]
+    typer.echo("\n".join([*lines, "", f"The tracks and report.html are in {run.folder}"]))

@@ -49,7 +49,7 @@ class Switches(ActionGenerator):
 
 
 class BearingNode(SimpleSensor):
-    """A fixed sensor that measures a bearing, by Stone Soup's convention, while it is awake."""
+    """A sensor that measures a bearing, by Stone Soup's convention, while it is awake. It may move, or be carried."""
 
     noise_covar: CovarianceMatrix = Property(doc="The (1, 1) variance of its bearing, rad².")
     ndim_state: int = Property(default=4, doc="The size of a target's state.")
@@ -95,14 +95,13 @@ class SchedulerManager(SensorManager):
             raise InputError("sensors: expected BearingNode sensors, which can be woken")
         self._states = _state_indices(self.sensors, self.state_mapping)
         self.nodes = sorted(self.sensors, key=lambda sensor: sensor.position.ravel().tolist())
-        self._positions = np.array([node.position.ravel()[:2] for node in self.nodes], float)
         self._variances = np.array([np.ravel(node.noise_covar)[0] for node in self.nodes], float)
 
         scenario = live_scenario(self.scenario).replace(tracker="plain")  # no bearing comes back to calibrate on
         if scenario.dimensions != 2:
             raise InputError("scenario: a BearingNode measures no elevation, so dimensions must be 2")
         self._reach = np.minimum([node.max_range for node in self.nodes], scenario.sensor.range)
-        self.tracker = OnlineTracker(scenario, self.scheduler, self._positions)
+        self.tracker = OnlineTracker(scenario, self.scheduler, self._positions())
         self._start: datetime | None = None
 
     def choose_actions(
@@ -126,18 +125,23 @@ class SchedulerManager(SensorManager):
         self._start = self._start or timestamp
         time = (timestamp - self._start).total_seconds()
         tracker = self.tracker
+        places = self._positions()
         heard: Mapping[int, float] = {}
         if predictions := [self.predictor.predict(track, timestamp=timestamp) for track in tracks]:
             mean, covariance = self._least_certain(predictions)
             position, velocity = np.split(mean, 2)
             tracker.cue(time, position, velocity, covariance)
-            heard = tracker.nominal_levels(np.flatnonzero(np.hypot(*(self._positions - position).T) <= self._reach))
+            heard = tracker.nominal_levels(np.flatnonzero(np.hypot(*(places - position).T) <= self._reach))
         else:
             tracker.new_pass(time)
         if levels is not None:
             heard = {index: levels[node] for index, node in enumerate(self.nodes) if node in levels}
-        woken = set(tracker.listen(time, heard, self._variances).tolist())
+        woken = set(tracker.listen(time, heard, self._variances, places).tolist())
         return [{node: [_switch(node, timestamp, index in woken)] for index, node in enumerate(self.nodes)}]
+
+    def _positions(self) -> np.ndarray:
+        """(n, 2) where the sensors are now."""
+        return np.array([node.position.ravel()[:2] for node in self.nodes], float)
 
     def _least_certain(self, predictions: list[Any]) -> tuple[np.ndarray, np.ndarray]:
         """The mean and covariance of east, north and their rates, for the prediction of widest position."""

@@ -30,6 +30,8 @@ def locate(
     :param positions: As for :class:`OnlineTracker`.
     """
     nodes = Nodes(live_scenario(scenario, positions))
+    if not nodes.has_layout:
+        raise InputError("positions: a fix needs to know where the nodes are")
     ignored = Counter[str]()
     azimuths = nodes.read_angles(bearings, "bearings", MOST_AZIMUTH, ignored)
     known = {} if levels is None else nodes.read(levels, "levels", ignored)
@@ -37,10 +39,10 @@ def locate(
         raise InputError(f"a node is not among the layout's {len(nodes.names)}, which start with {nodes.names[0]!r}")
     if len(azimuths) < 2:
         raise InputError(f"a fix needs two bearings or more, got {len(azimuths)}")
-    if not known.keys() >= azimuths.keys():
-        known = nodes.read(nodes.nominal_levels([nodes.names[i] for i in azimuths], None, 0.0), "levels", ignored)
-
     networks = nodes.deploy(len(azimuths))
+    if not known.keys() >= azimuths.keys():
+        known = nodes.read(nodes.nominal_levels([nodes.names[i] for i in azimuths], networks), "levels", ignored)
+
     for limit, value in (("member_level", -math.inf), ("head_level", -math.inf), ("modem_range", math.inf)):
         networks.model[limit] = value
     kernels.sense(networks, nodes.read_levels({nodes.names[i]: known[i] for i in azimuths}, ignored))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 ByNode = Mapping[Any, float | None] | ArrayLike
 """A mapping from a node's index or name to a value, or one value for every node with NaN for none."""
 
+AXES = ("east", "north", "depth")
 MOST_LEVEL = 1000.0
 MOST_AZIMUTH = 4 * math.pi
 
@@ -61,23 +62,38 @@ def is_drawn_from(source: EnvLike, nodes: "Nodes") -> bool:
 
 
 class Nodes:
-    """The nodes of a scenario's layout, which is a file or an array."""
+    """The nodes of a scenario's layout, which is a file or an array; or moving nodes that have only names as yet."""
 
-    def __init__(self, scenario: Scenario) -> None:
-        if isinstance(scenario.layout, str):
+    def __init__(self, scenario: Scenario, names: Sequence[str] | None = None) -> None:
+        self.has_layout = not isinstance(scenario.layout, str)
+        if self.has_layout and names is not None:
+            raise InputError("names: the layout names the nodes already")
+        if not self.has_layout and names is None and not scenario.sea.carries_nodes:
             raise ScenarioError(
                 f"layout: {scenario.layout!r} does not say where real nodes are; name a layout file, or give positions"
             )
-        self.scenario = scenario
-        self.site = load_site(scenario if scenario.tracks is None else scenario.replace(tracks=None))
-        self.model = build_model(scenario, self.site)
-        layout = load_layout(scenario)
-        self.has_depths = layout.has_depths
-        self.positions = np.nan_to_num(np.asarray(self.site.positions), nan=sum(scenario.node_depth) / 2)
-        self.names = tuple(layout.names)
+        self.scenario = scenario if names is None else scenario.replace(n_nodes=max(len(names), 1))
+        self.site = load_site(self.scenario if scenario.tracks is None else self.scenario.replace(tracks=None))
+        self.model = build_model(self.scenario, self.site)
+        self.source_level = sum(scenario.target.source_level_db) / 2
+        if self.has_layout:
+            layout = load_layout(scenario)
+            self.has_depths = layout.has_depths
+            self.names = tuple(layout.names)
+            are_named = not layout.roles or "name" in layout.roles  # and not just counted
+            positions = np.asarray(self.site.positions)
+        else:
+            self.has_depths = False
+            self.names = tuple(map(str, range(self.site.n_nodes) if names is None else names))
+            if isinstance(names, str) or len(set(self.names)) != self.site.n_nodes:
+                raise InputError("names: expected a list with a name of its own for each node")
+            are_named = True
+            positions = np.full((len(self.names), 3), np.nan)
+            positions[:, :2] = 0.0
+        self.positions = np.nan_to_num(positions, nan=sum(scenario.node_depth) / 2)
         self._indices: dict[Any, int] = {name: i for i, name in enumerate(self.names)}
         self._ambiguous: set[int] = set()
-        if not layout.roles or "name" in layout.roles:  # the names are the user's, and not a count of the rows
+        if are_named:
             numbered = {int(name): i for i, name in enumerate(self.names) if name.isdecimal()}
             self._ambiguous = {number for number, i in numbered.items() if i != number < len(self.names)}
             self._indices |= numbered
@@ -95,7 +111,7 @@ class Nodes:
     def deploy(self, n_candidates: int) -> memory.Networks:
         """A batch of one network, with full batteries and no track."""
         networks = memory.allocate(self.model, 1, len(self.names), n_candidates)
-        for axis, values in zip(("east", "north", "depth"), self.positions.T, strict=True):
+        for axis, values in zip(AXES, self.positions.T, strict=True):
             networks.nodes[axis][0] = values
         kernels.deploy(networks)
         return networks
@@ -139,24 +155,51 @@ class Nodes:
             ignored["not finite"] += len(found) - len(possible)
         return np.array(possible, HEARD)
 
-    def nominal_levels(self, nodes: Iterable[Any], near: np.ndarray | None, variance: float) -> dict[Any, float]:
-        """The levels of the scenario's middling target, raised where need be to let the nodes take part.
+    def read_positions(self, positions: Any, ignored: Counter[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the nodes whose east and north are given, and (m, 3) those with their depths or NaN."""
+        is_mapping = hasattr(positions, "items")
+        given = dict(positions) if is_mapping else {}
+        known = {index: place for node, place in given.items() if (index := self.index(node)) is not None}
+        try:
+            rows = [np.asarray(np.full(2, np.nan) if place is None else place, float) for place in known.values()]
+            rows = rows if is_mapping else list(np.asarray(positions, float))
+            is_valid = all(row.shape in ((2,), (3,)) for row in rows) and (is_mapping or len(rows) == len(self.names))
+        except (TypeError, ValueError):
+            is_valid = False
+        if not is_valid:
+            raise InputError(
+                "positions: expected east, north and perhaps depth in metres, as a mapping from node to those or as a "
+                f"row for each of {len(self.names)} nodes with NaN for none"
+            )
+        places = np.full((len(rows), 3), np.nan)
+        for place, row in zip(places, rows, strict=True):
+            place[: len(row)] = row
+        is_given = np.isfinite(places[:, :2]).all(1)
+        if is_given.any() and (problem := _implausible(places[is_given], self.site.size.max())):
+            raise InputError(f"positions: {problem}")
+        ignored["unknown node"] += len(given) - len(known)
+        ignored["not finite"] += int(np.count_nonzero(~is_given)) if is_mapping else 0
+        indices = np.array(list(known), int) if is_mapping else np.arange(len(rows))
+        return indices[is_given], places[is_given]
 
-        :param nodes: Those that hear it, by index or name.
-        :param near: Its east and north, if they are known.
-        :param variance: The total variance of those, m².
-        """
-        known = {node: index for node in nodes if (index := self.index(node)) is not None}
-        if not known:
-            return {}
-        indices = list(known.values())
-        model = self.model[0]
-        places = self.positions[indices]
-        if near is None:
-            near = places[:, :2].mean(0)
-            variance = model["sensing_range"] ** 2 / 2
-        losses = kernels.losses(self.model, places, float(near[0]), float(near[1]), float(variance))
-        least = max(model["member_level"], model["head_level"]) + 1 / (1 + losses)  # which keeps the nearest loudest
-        levels = np.maximum(sum(self.scenario.target.source_level_db) / 2 - losses, least)
+    def nominal_levels(self, nodes: Iterable[Any], networks: memory.Networks) -> dict[Any, float]:
+        """The levels of the scenario's middling target at some nodes, by index or name, as a network would expect."""
+        indices = [index for node in nodes if (index := self.index(node)) is not None]
+        heard = np.array([(index, 0.0) for index in indices], HEARD)
+        kernels.nominal_levels(networks, self.source_level, heard)
         keys = [self.names[index] for index in indices] if self._ambiguous else indices
-        return dict(zip(keys, levels.tolist(), strict=True))
+        return dict(zip(keys, heard["level"].tolist(), strict=True))
+
+
+def _implausible(places: np.ndarray, extent: float) -> str:
+    """What is wrong with rows of east, north and depth for an array of this extent in m, if anything is."""
+    if (places[:, 2] < 0).any():
+        return "the third value is the depth, which grows downward, but some are below zero"
+    if (
+        extent > 100
+        and len(places) > 1
+        and np.abs(places[:, :2]).max() <= 360
+        and np.ptp(places[:, :2], axis=0).max() < 1
+    ):
+        return "these look like degrees; turn them into metres east and north with sb3_uwsn.readers.geo.to_local"
+    return ""

@@ -1,65 +1,140 @@
-"""A replay's track as a table and as GeoJSON."""
+"""A log's tracks as tables and as GeoJSON."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sb3_uwsn.live.replay import Replay
+from sb3_uwsn.evaluation.export import write_csv, write_text
+from sb3_uwsn.live.log_track import LogTrack
+from sb3_uwsn.live.recording import Recording
+from sb3_uwsn.live.runs import Run
 from sb3_uwsn.readers.geo import Origin, to_geographic
+from sb3_uwsn.smoothing.smoother import Smoothed
 
+MOST_BIAS_COLUMNS = 16
+"""The smoothed track's table repeats the biases of at most this many nodes."""
+
+_BIAS = ("bias_deg", "bias_low_deg", "bias_high_deg")
 _DECIMALS = {"east_m": 3, "north_m": 3, "latitude": 7, "longitude": 7, "mock_distance": 4, "error_m": 3}
-_DECIMALS |= {"all_nodes_east_m": 3, "all_nodes_north_m": 3, "energy_j": 9}
+_DECIMALS |= {"all_nodes_east_m": 3, "all_nodes_north_m": 3, "energy_j": 9, "east_m_s": 4, "north_m_s": 4}
 
 
-def track_table(replay: Replay, truth: np.ndarray | None) -> pd.DataFrame:
-    """The scheduled run, step by step from 1. Positions are empty where nothing has been heard to track."""
-    log = replay.log
-    table = replay.scheduled.steps.copy()
-    table[["all_nodes_east_m", "all_nodes_north_m"]] = replay.everyone.positions
+def write_tracks(track: LogTrack, run: Run, truth: np.ndarray | None, folder: Path) -> None:
+    """Write ``track.csv`` for one of the filter's runs, and whichever of the other files there is something for."""
+    filtered = track_table(track, run, truth)
+    write_csv(filtered, folder / "track.csv")
+    smoothed = None
+    if track.smoothed is not None:
+        smoothed = smoothed_table(track, track.smoothed, truth)
+        write_csv(smoothed, folder / "smoothed.csv")
+        write_csv(track.nodes.round(3), folder / "biases.csv")
+    if (origin := track.recording.layout.origin) is not None:
+        write_text(geojson(track, filtered, smoothed, origin), folder / "track.geojson")
+
+
+def track_table(track: LogTrack, run: Run, truth: np.ndarray | None) -> pd.DataFrame:
+    """One of the filter's runs, step by step from 1. Positions are empty where nothing has been heard to track."""
+    table = run.steps.copy()
+    table[["all_nodes_east_m", "all_nodes_north_m"]] = track.filtered.positions
     if truth is not None:
-        table["error_m"] = np.hypot(*(replay.scheduled.positions - truth).T)
-    for run, prefix in ((replay.scheduled, ""), (replay.everyone, "all_nodes_")):
-        unheard = ~run.steps["tracking"] & (run.steps["n_bearings"] == 0)
+        table["error_m"] = np.hypot(*(run.positions - truth).T)
+    for each, prefix in ((run, ""), (track.filtered, "all_nodes_")):
+        unheard = ~each.steps["tracking"] & (each.steps["n_bearings"] == 0)
         table.loc[unheard, [f"{prefix}east_m", f"{prefix}north_m"]] = np.nan
-    if replay.layout.origin is not None:
-        latitudes, longitudes = to_geographic(table["east_m"], table["north_m"], replay.layout.origin)
+    return _labelled(table, track.recording)
+
+
+def smoothed_table(track: LogTrack, smoothed: Smoothed, truth: np.ndarray | None) -> pd.DataFrame:
+    """The smoothed track in the same steps. Positions are empty before a stretch's first bearing and after its last."""
+    table = pd.DataFrame(smoothed.positions, columns=["east_m", "north_m"])
+    table["var_east_m2"] = smoothed.covariances[:, 0, 0]
+    table["cov_east_north_m2"] = smoothed.covariances[:, 0, 1]
+    table["var_north_m2"] = smoothed.covariances[:, 1, 1]
+    table[["east_m_s", "north_m_s"]] = smoothed.velocities
+    if truth is not None:
+        table["error_m"] = np.hypot(*(smoothed.positions - truth).T)
+    stretches = np.cumsum(track.recording.is_after_silence)
+    heard = pd.Series(track.scored)
+    table.loc[~(heard.groupby(stretches).cummax() & heard[::-1].groupby(stretches[::-1]).cummax())] = np.nan
+    if len(track.nodes) <= MOST_BIAS_COLUMNS:
+        nodes = track.nodes.round(3)
+        table = table.assign(**{f"{key}_{name}": nodes.loc[name, key] for name in nodes.index for key in _BIAS})
+    return _labelled(table, track.recording)
+
+
+def _labelled(table: pd.DataFrame, recording: Recording) -> pd.DataFrame:
+    """The table with each step's number, target, time, latitude and longitude in front."""
+    log = recording.log
+    if recording.layout.origin is not None:
+        latitudes, longitudes = to_geographic(table["east_m"], table["north_m"], recording.layout.origin)
         table.insert(0, "longitude", longitudes)
         table.insert(0, "latitude", latitudes)
     if log.times is not None and log.start is not None:
-        moments = pd.Timestamp(log.start) + pd.to_timedelta(log.times, unit="s")
-        table.insert(0, "time", moments.round("ms").strftime("%Y-%m-%dT%H:%M:%S.%f").str[:-3] + "Z")
+        moments = (pd.Timestamp(log.start) + pd.to_timedelta(log.times, unit="s")).round("ms").tz_localize(None)
+        table.insert(0, "time", np.datetime_as_string(moments.to_numpy(), "ms", "UTC"))
     elif log.times is not None:
         table.insert(0, "time_s", log.times)
+    if log.targets is not None:
+        table.insert(0, "target", log.targets)
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="step")).round(_DECIMALS)
 
 
-def geojson(replay: Replay, table: pd.DataFrame, origin: Origin) -> str:
-    """The nodes, the track unless the fixes are separate, and a point for each step. Each has its ``kind``."""
-    latitudes, longitudes = to_geographic(replay.layout.positions[:, 0], replay.layout.positions[:, 1], origin)
-    nodes = zip(replay.layout.names, longitudes.round(7), latitudes.round(7), replay.scheduled.last.health, strict=True)
-    features = [
-        _feature("Point", [lon, lat], kind="node", name=name, health=round(health, 3))
+def geojson(track: LogTrack, filtered: pd.DataFrame, smoothed: pd.DataFrame | None, origin: Origin) -> str:
+    """The nodes, the two tracks with a point for each step, and the paths of nodes that move. Each has its ``kind``."""
+    features = _nodes(track, origin)
+    features += _track(track.recording, filtered, "track", "estimate")
+    if smoothed is not None:
+        features += _track(track.recording, smoothed, "smoothed track", "smoothed estimate")
+    if track.recording.log.positions is not None:
+        for name, path in track.recording.node_paths().items():
+            latitudes, longitudes = to_geographic(path[:, 0], path[:, 1], origin)
+            if lines := _lines(np.column_stack([longitudes, latitudes]).round(7), np.zeros(len(path), bool)):
+                features.append(_feature("MultiLineString", lines, kind="node path", name=name))
+    return json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False)
+
+
+def _nodes(track: LogTrack, origin: Origin) -> list[dict[str, Any]]:
+    layout = track.recording.layout
+    latitudes, longitudes = to_geographic(layout.positions[:, 0], layout.positions[:, 1], origin)
+    found = track.nodes.round(3).to_dict("index")
+    nodes = zip(layout.names, longitudes.round(7), latitudes.round(7), track.filtered.health.round(3), strict=True)
+    return [
+        _feature("Point", [lon, lat], kind="node", name=name, health=health, **found.get(name, {}))
         for name, lon, lat, health in nodes
     ]
-    if not replay.separate and (lines := _lines(table)):
-        features.append(_feature("MultiLineString", lines, kind="track"))
+
+
+def _track(recording: Recording, table: pd.DataFrame, line_kind: str, point_kind: str) -> list[dict[str, Any]]:
+    """A line for each target, unless the fixes are separate, and then the points."""
+    features = []
+    places = table[["longitude", "latitude"]].to_numpy(copy=True)
+    places[~(np.isfinite(recording.log.bearings).any(1) & table.get("tracking", True))] = np.nan
+    is_lost = np.zeros(len(table), bool) if "tracking" not in table else ~table["tracking"].to_numpy()
+    breaks = recording.is_after_silence | is_lost
+    for own in recording.target_steps:
+        if lines := _lines(places[own], breaks[own]):
+            target = {"target": table["target"].iloc[own.start]} if "target" in table else {}
+            features.append(_feature("MultiLineString", lines, kind=line_kind, **target))
     points = table.dropna(subset="latitude").reset_index()
     points["spread_m"] = np.sqrt(points["var_east_m2"] + points["var_north_m2"]).round(3)
-    kept = points.columns.intersection(["step", "time", "time_s", "spread_m", "tracking", "woken"])
-    places = points[["longitude", "latitude"]].to_numpy().tolist()
-    for place, properties in zip(places, points[kept].to_dict("records"), strict=True):
-        features.append(_feature("Point", place, kind="estimate", **properties))
-    return json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False)
+    kept = points.columns.intersection(["step", "target", "time", "time_s", "spread_m", "tracking", "woken"])
+    coordinates = points[["longitude", "latitude"]].to_numpy().tolist()
+    for place, properties in zip(coordinates, points[kept].to_dict("records"), strict=True):
+        features.append(_feature("Point", place, kind=point_kind, **properties))
+    return features
 
 
 def _feature(shape: str, coordinates: list[Any], **properties: Any) -> dict[str, Any]:
     return {"type": "Feature", "geometry": {"type": shape, "coordinates": coordinates}, "properties": properties}
 
 
-def _lines(table: pd.DataFrame) -> list[list[list[float]]]:
-    """The track, cut where it is lost and at the 180th meridian."""
-    pieces = (~table["tracking"] | (table["longitude"].diff().abs() > 180)).cumsum()
-    held = table.loc[table["tracking"], ["longitude", "latitude"]]
-    return [piece.to_numpy().tolist() for _, piece in held.groupby(pieces) if len(piece) > 1]
+def _lines(places: np.ndarray, breaks: np.ndarray) -> list[list[list[float]]]:
+    """The known ones of some longitudes and latitudes, cut before each break and at the 180th meridian."""
+    is_known = np.isfinite(places[:, 0])
+    pieces = np.cumsum(breaks)[is_known]
+    places = places[is_known]
+    cuts = np.flatnonzero((np.diff(pieces) > 0) | (np.abs(np.diff(places[:, 0])) > 180)) + 1
+    return [piece.tolist() for piece in np.split(places, cuts) if len(piece) > 1]

@@ -2,18 +2,93 @@
 
 import json
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.files import atomic_write
+from sb3_uwsn.live.clock import Clock
+from sb3_uwsn.live.nodes import AXES, Nodes
 from sb3_uwsn.network.memory import Networks
+from sb3_uwsn.readers.cells import listing
 
 FORMAT_VERSION = 1
 _HEADER = "online_tracker"
+_PERSISTENT = "persistent errors"
+
+
+class Memory(NamedTuple):
+    """All that a tracker has come to know."""
+
+    networks: Networks
+    clock: Clock
+    ignored: Counter[str]
+    is_placed: np.ndarray  # (n_nodes,) whether each has a position
+    has_moved: bool  # whether any was given to it during its work
+
+
+def save(path: str | Path, memory: Memory, nodes: Nodes, scheduler: Any) -> None:
+    """Write a tracker's memory, with what is needed to tell whether another tracker may take it over."""
+    header = {
+        "setup": _setup(nodes),
+        "clock": asdict(memory.clock),
+        "ignored": memory.ignored,
+        "generators": {name: generator.bit_generator.state for name, generator in _generators(scheduler).items()},
+    }
+    if memory.has_moved or not nodes.has_layout:
+        header["moving"] = {"names": nodes.names, "unplaced": np.flatnonzero(~memory.is_placed).tolist()}
+    _write_state(path, header, memory.networks)
+
+
+def restore(path: str | Path, nodes: Nodes, scheduler: Any) -> Memory:
+    """Read a memory for a tracker with these nodes, and put its scheduler's generators back as they were."""
+    header, arrays = _read_state(path)
+    saved_setup = {_PERSISTENT: False} | header["setup"]
+    for key, value in _setup(nodes).items():
+        if (saved := saved_setup.get(key, value)) != value:
+            raise InputError(f"{path} was saved with {key} {saved!r}, but this tracker has {value!r}")
+    networks = nodes.deploy(nodes.scenario.n_candidates)
+    _fill(networks, arrays)
+    is_placed = np.ones(len(nodes.names), bool)
+    if moving := header.get("moving"):  # nodes that move are known by their names, and others by their places
+        is_placed[moving["unplaced"]] = False
+        if tuple(moving["names"]) != nodes.names:
+            raise InputError(f"{path} was saved with the nodes {listing(moving['names'])}, not {listing(nodes.names)}")
+    else:
+        charted = np.column_stack([networks.nodes[axis][0] for axis in AXES])
+        n_known = 3 if nodes.has_depths else 2  # assumed depths stay as they were saved
+        if (moved := np.abs(charted - nodes.positions)[:, :n_known].max(1) > 0.01).any():
+            raise InputError(f"{path} was saved with node {nodes.names[moved.argmax()]} in another place")
+    for name, generator in _generators(scheduler).items():
+        generator.bit_generator.state = header["generators"].get(name, generator.bit_generator.state)
+    return Memory(networks, Clock(**header["clock"]), Counter(header["ignored"]), is_placed, bool(moving))
+
+
+def _setup(nodes: Nodes) -> dict[str, Any]:
+    """The settings that give a saved state its meaning."""
+    scenario = nodes.scenario
+    return {
+        "n_nodes": len(nodes.names),
+        "n_candidates": scenario.n_candidates,
+        "dimensions": scenario.dimensions,
+        "tracker": scenario.tracker,
+        "battery.capacity": scenario.battery.capacity,
+        "a turning target": scenario.target.turn_rate_deg > 0,
+        "drifting nodes": scenario.faults.drift_radius > 0,
+        _PERSISTENT: bool(nodes.model["persistent_variance"][0] > 0),
+    }
+
+
+def _generators(scheduler: Any) -> dict[str, np.random.Generator]:
+    """The NumPy generators that the scheduler, or the user's rule within it, keeps as attributes."""
+    owners = (scheduler, getattr(scheduler, "rule", None))
+    attributes = (item for owner in owners for item in getattr(owner, "__dict__", {}).items())
+    return {name: value for name, value in attributes if isinstance(value, np.random.Generator)}
 
 
 def _fields(networks: Networks) -> Iterator[tuple[str, np.ndarray]]:
@@ -25,7 +100,7 @@ def _fields(networks: Networks) -> Iterator[tuple[str, np.ndarray]]:
             yield name, array
 
 
-def write_state(path: str | Path, header: dict[str, Any], networks: Networks) -> None:
+def _write_state(path: str | Path, header: dict[str, Any], networks: Networks) -> None:
     """Write a file. An interruption keeps the earlier one."""
     text = json.dumps({"version": FORMAT_VERSION} | header)
     arrays: dict[str, Any] = {_HEADER: np.frombuffer(text.encode(), np.uint8), **dict(_fields(networks))}
@@ -33,7 +108,7 @@ def write_state(path: str | Path, header: dict[str, Any], networks: Networks) ->
         np.savez(file, **arrays)
 
 
-def read_state(path: str | Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def _read_state(path: str | Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """A file's header and arrays."""
     with Path(path).open("rb") as file:
         try:
@@ -49,7 +124,7 @@ def read_state(path: str | Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]
     return header, arrays
 
 
-def fill(networks: Networks, arrays: dict[str, np.ndarray]) -> None:
+def _fill(networks: Networks, arrays: dict[str, np.ndarray]) -> None:
     """Put saved arrays into a freshly deployed network. A field that the file lacks keeps its first value."""
     networks.candidates["reading"] = np.nan
     for name, field in _fields(networks):

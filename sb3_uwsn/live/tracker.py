@@ -1,21 +1,20 @@
 """The tracker and scheduler of a real network, one step at a time."""
 
-import logging
 import math
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sb3_uwsn.envs.features import HORIZON
 from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.live import kernels, storage
-from sb3_uwsn.live.nodes import MOST_AZIMUTH, ByNode, Nodes, is_drawn_from, live_scenario
+from sb3_uwsn.live.clock import Clock
+from sb3_uwsn.live.inbox import Inbox, Reports
+from sb3_uwsn.live.nodes import AXES, MOST_AZIMUTH, ByNode, Nodes, is_drawn_from, live_scenario
 from sb3_uwsn.live.tracker_state import TrackerState, has_reported
 from sb3_uwsn.physics.motion import VX, VY, X, Y
 from sb3_uwsn.schedulers.adapters import as_scheduler
@@ -23,18 +22,6 @@ from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of
 
 if TYPE_CHECKING:
     from sb3_uwsn.scenario.layouts import Layout
-
-logger = logging.getLogger(__name__)
-
-
-@dataclass
-class _Clock:
-    time: float | None = None  # s
-    in_step: bool = False  # whether nodes were woken at that time, whose reports may still come
-    steps_done: int = 0  # in this pass
-    pass_length: int | None = None
-    overdue: list[int] = field(default_factory=list)  # the nodes that woke in the last step and did not report
-    doubtful: list[int] = field(default_factory=list)  # those of them that have now reported, with no time given
 
 
 class OnlineTracker:
@@ -55,10 +42,9 @@ class OnlineTracker:
         With (n, 2), nodes lie at the target's depth, unless the scenario gives a ``node_depth``.
     :param trust: Whether a model file may run pickled code, as those of other algorithms than ``D3QNPER`` must.
     :param observation_fn: The observation of your own that the model was trained on.
+    :param names: In place of any layout: the nodes' names. Each takes part once :meth:`listen` has had its position.
+        Without names or a layout, a scenario with a current has ``n_nodes`` such nodes.
     """
-
-    ignored: Counter[str]
-    """How many values were left out as ``late``, ``repeated``, ``not finite``, ``not woken`` or ``unknown node``."""
 
     def __init__(
         self,
@@ -67,11 +53,13 @@ class OnlineTracker:
         positions: "Layout | ArrayLike | None" = None,
         trust: bool = False,
         observation_fn: ObservationFunction | None = None,
+        names: Sequence[str] | None = None,
     ) -> None:
         if parts_of(scenario).tracker is not None:
             raise InputError("this environment has a tracker of your own, and OnlineTracker runs our filter")
         self.scenario = live_scenario(scenario, positions)
-        self._nodes = Nodes(self.scenario)
+        self._nodes = Nodes(self.scenario, names)
+        self.scenario = self._nodes.scenario
         self.names = self._nodes.names
         self.origin = self._nodes.site.origin
         # Prices are measured on the array itself, unless it stands for an episode of an environment.
@@ -79,12 +67,19 @@ class OnlineTracker:
         if positions is not None and isinstance(scheduler, Scheduler):  # one that is already made keeps its prices
             priced = self.scenario.replace(layout=scheduler.scenario.layout)
         self.scheduler = as_scheduler(scheduler, priced, trust, observation_fn or parts_of(scenario).observation_fn)
-        self._has_doubted = False
-        self.ignored = Counter()
+        self._inbox = Inbox(self.names)
+        self._is_placed = np.full(len(self.names), self._nodes.has_layout)
+        self._has_moved = False
         self._networks = self._nodes.deploy(self.scenario.n_candidates)
-        self._clock = _Clock()
+        self._clock = Clock()
         # The networks hold the step's reports unfused, so that one that comes later gives the same result.
         self._fused: TrackerState | None = None
+
+    @property
+    def ignored(self) -> Counter[str]:
+        """How many values were left out, as ``late``, ``repeated``, ``not finite``, ``not woken``, ``unknown node`` or
+        ``no position``."""
+        return self._inbox.ignored
 
     @property
     def time(self) -> float | None:
@@ -98,7 +93,7 @@ class OnlineTracker:
             self._fused = TrackerState(self._networks)
         return self._fused
 
-    def listen(self, time: float, levels: ByNode, variances: ByNode | None = None) -> np.ndarray:
+    def listen(self, time: float, levels: ByNode, variances: ByNode | None = None, positions: Any = None) -> np.ndarray:
         """Begin a step, and return the indices of the nodes to wake. Their energy is charged now.
 
         Steps may be uneven. Given the same time again, this returns the same nodes and charges nothing.
@@ -106,17 +101,25 @@ class OnlineTracker:
         :param time: Seconds on any clock that does not run backwards.
         :param levels: The level in dB at each node that hears the target.
         :param variances: Of the nodes' bearings in rad², where they are known. By default they follow from the levels.
+        :param positions: Where nodes that move are now: east, north and perhaps depth in m, as a mapping or as a row
+            for every node. A node that is left out, or given NaN, stays where it last was.
         """
         ignored = Counter[str]()
         heard = self._nodes.read_levels(levels, ignored)
         known = {} if variances is None else self._nodes.read(variances, "variances", ignored)
         if min(known.values(), default=1) <= 0:
             raise InputError("variances: each should be above zero")
+        moves = None if positions is None else self._nodes.read_positions(positions, ignored)
         if self._clock.in_step and time == self._clock.time:
-            self._note(Counter(repeated=len(heard)))
+            self._inbox.note(Counter(repeated=len(heard)))
             return self._members()
         self._advance(time)
-        self._note(ignored)
+        if moves is not None:
+            self._move_nodes(*moves)
+        if not self._nodes.has_layout:
+            ignored["no position"] += int(np.count_nonzero(~self._is_placed[heard["node"]]))
+            heard = heard[self._is_placed[heard["node"]]]
+        self._inbox.note(ignored)
 
         networks = self._networks
         kernels.sense(networks, heard)
@@ -157,20 +160,9 @@ class OnlineTracker:
             ignored["late"] += len(azimuths)
             azimuths = {}
 
-        listed = self._listed()
-        places = {node: place for place, (node, woken) in enumerate(listed[["node", "woken"]].tolist()) if woken}
-        reported = has_reported(listed).tolist()
-        for node, azimuth in azimuths.items():
-            if node not in places:
-                ignored["not woken"] += 1
-            elif self._accepts(node, reported[places[node]], time is not None, ignored):
-                candidate = listed[places[node]]
-                candidate["azimuth"] = azimuth
-                if upward or further or reported[places[node]]:
-                    candidate["elevation"] = upward.get(node, math.nan)
-                    candidate["reading"] = further.get(node, math.nan)
-                self._fused = None
-        self._note(ignored)
+        self._inbox.note(ignored)
+        if self._inbox.deliver(Reports(azimuths, upward, further, time is not None), self._listed(), self._clock):
+            self._fused = None
         return self.state
 
     def cue(
@@ -211,94 +203,50 @@ class OnlineTracker:
         kernels.begin_pass(self._networks)
         clock.steps_done = 0
         clock.pass_length = None if n_steps is None else int(n_steps)
-        self._show_progress()
+        clock.show_progress(self._networks.status, self.scenario.n_steps)
 
     def nominal_levels(self, nodes: Iterable[Any]) -> dict[Any, float]:
         """Levels for :meth:`listen`, for nodes that detect a target but measure no level. The nearest are loudest."""
-        state = self.state
-        reach = self.scenario.sensor.range
-        variance = float(state.covariance.trace())
-        known = state.tracking and variance < reach**2
-        return self._nodes.nominal_levels(nodes, state.estimate if known else None, variance)
+        return self._nodes.nominal_levels(nodes, self.state.arrays)
 
     def save(self, path: str | Path) -> None:
         """Write all that :meth:`restore` needs, at any point of a step. An interruption keeps the earlier file."""
-        generators = {name: generator.bit_generator.state for name, generator in self._generators().items()}
-        header = {"setup": self._setup(), "clock": asdict(self._clock), "ignored": self.ignored}
-        storage.write_state(path, header | {"generators": generators}, self._networks)
+        memory = storage.Memory(self._networks, self._clock, self.ignored, self._is_placed, self._has_moved)
+        storage.save(path, memory, self._nodes, self.scheduler)
 
     def restore(self, path: str | Path) -> None:
         """Go on from a saved state. The nodes and the kind of filter must be the same; the scheduler need not be."""
-        header, arrays = storage.read_state(path)
-        for key, value in self._setup().items():
-            if (saved := header["setup"].get(key, value)) != value:
-                raise InputError(f"{path} was saved with {key} {saved!r}, but this tracker has {value!r}")
-        networks = self._nodes.deploy(self.scenario.n_candidates)
-        storage.fill(networks, arrays)
-        charted = np.column_stack([networks.nodes[axis][0] for axis in ("east", "north", "depth")])
-        n_known = 3 if self._nodes.has_depths else 2  # assumed depths stay as they were saved
-        if (moved := np.abs(charted - self._nodes.positions)[:, :n_known].max(1) > 0.01).any():
-            raise InputError(f"{path} was saved with node {self.names[moved.argmax()]} in another place")
-        self._networks = networks
-        self._clock = _Clock(**header["clock"])
+        memory = storage.restore(path, self._nodes, self.scheduler)
+        self._networks = memory.networks
+        self._clock = memory.clock
+        self._inbox.ignored = memory.ignored
+        self._is_placed = memory.is_placed
+        self._has_moved = memory.has_moved
         self._fused = None
-        self._show_progress()
-        self.ignored = Counter(header["ignored"])
-        for name, generator in self._generators().items():
-            generator.bit_generator.state = header["generators"].get(name, generator.bit_generator.state)
+        self._clock.show_progress(self._networks.status, self.scenario.n_steps)
 
     def _advance(self, time: float) -> None:
         """End the step, if one is under way, and let time pass."""
         clock = self._clock
-        if not (isinstance(time, int | float | np.number) and math.isfinite(time)):
-            raise InputError(f"time: expected a finite number of seconds, got {time!r}")
-        if clock.time is not None and time < clock.time:
-            raise InputError(f"time: {time} is before the latest time given, {clock.time}")
+        clock.check(time)
         if clock.in_step:
             listed = self._listed()
-            clock.overdue = listed["node"][listed["woken"] & ~has_reported(listed)].tolist()
-            clock.doubtful = []
+            clock.end_step(overdue=listed["node"][listed["woken"] & ~has_reported(listed)].tolist())
             for own, fused in zip(self._networks[1:], self.state.arrays[1:], strict=True):
                 own.view(np.uint8)[:] = fused.view(np.uint8)  # as records, they would be copied field by field
             self._networks.status["n_candidates"] = 0
-            clock.steps_done = clock.steps_done + 1
-            clock.in_step = False
         if clock.time is not None and time > clock.time:
             kernels.wait(self._networks, float(time) - clock.time)
         clock.time = float(time)
         self._fused = None
-        self._show_progress()
+        clock.show_progress(self._networks.status, self.scenario.n_steps)
 
-    def _show_progress(self) -> None:
-        """Tell the network how far the pass has come. An end that is unknown, or overrun, always looks far away."""
-        clock = self._clock
-        status = self._networks.status
-        status["step"] = clock.steps_done
-        if clock.pass_length is not None and clock.steps_done < clock.pass_length:
-            status["pass_length"] = clock.pass_length
-        else:
-            status["pass_length"] = max(self.scenario.n_steps, clock.steps_done + HORIZON)
-
-    def _accepts(self, node: int, has_reported: bool, is_timed: bool, ignored: Counter[str]) -> bool:
-        """Whether a woken node's report is the one to fuse in this step."""
-        clock = self._clock
-        if node in clock.doubtful:  # reports come in order, so the one before answered the last step
-            clock.doubtful.remove(node)
-            ignored["late"] += 1
-            return True
-        if has_reported:
-            ignored["repeated"] += 1
-            return False
-        if node in clock.overdue and not is_timed:
-            clock.doubtful.append(node)
-            if not self._has_doubted:
-                logger.warning(
-                    "Node %s did not report in the last step, so this report may be late. It is fused as new: give "
-                    "update() the time of the step that reports answer, as time=, and late ones are left out.",
-                    self.names[node],
-                )
-            self._has_doubted = True
-        return True
+    def _move_nodes(self, indices: np.ndarray, places: np.ndarray) -> None:
+        for axis, values in zip(AXES, places.T, strict=True):
+            is_given = np.isfinite(values)
+            self._networks.nodes[axis][0, indices[is_given]] = values[is_given]
+        self._is_placed[indices] = True
+        self._has_moved = True
 
     def _listed(self) -> np.ndarray:
         return self._networks.candidates[0, : self._networks.status["n_candidates"][0]]
@@ -306,32 +254,6 @@ class OnlineTracker:
     def _members(self) -> np.ndarray:
         listed = self._listed()
         return listed["node"][listed["woken"]]
-
-    def _note(self, ignored: Counter[str]) -> None:
-        for reason, count in ignored.items():
-            if count:
-                if not self.ignored[reason]:
-                    logger.warning("Ignored a value (%s). Further ones are only counted, in tracker.ignored.", reason)
-                self.ignored[reason] += count
-
-    def _setup(self) -> dict[str, Any]:
-        """The settings that give a saved state its meaning."""
-        scenario = self.scenario
-        return {
-            "n_nodes": len(self.names),
-            "n_candidates": scenario.n_candidates,
-            "dimensions": scenario.dimensions,
-            "tracker": scenario.tracker,
-            "battery.capacity": scenario.battery.capacity,
-            "a turning target": scenario.target.turn_rate_deg > 0,
-            "drifting nodes": scenario.faults.drift_radius > 0,
-        }
-
-    def _generators(self) -> dict[str, np.random.Generator]:
-        """The NumPy generators that the scheduler, or the user's rule within it, keeps as attributes."""
-        owners = (self.scheduler, getattr(self.scheduler, "rule", None))
-        attributes = (item for owner in owners for item in getattr(owner, "__dict__", {}).items())
-        return {name: value for name, value in attributes if isinstance(value, np.random.Generator)}
 
 
 def _finite(values: ArrayLike, what: str, *shapes: tuple[int, ...]) -> np.ndarray:

@@ -122,3 +122,18 @@ def test_a_state_that_the_sensors_do_not_explain_is_refused(grid):
         manager(positions_first[:4] + larger[4:])
     with pytest.raises(InputError, match="ndim_state=6"):
         manager(larger).choose_actions({make_track()}, START)
+
+
+def test_the_manager_follows_sensors_that_drift():
+    start = datetime(2024, 1, 1)
+    nodes = [BearingNode(position=StateVector([east, 50.0]), noise_covar=[[0.001]]) for east in (-200, -100, 0, 600)]
+    predictor = KalmanPredictor(CombinedLinearGaussianTransitionModel([ConstantVelocity(0.25)] * 2))
+    manager = SchedulerManager(sensors=set(nodes), predictor=predictor, scheduler="all")
+    track = Track([GaussianState([0, 0, 0, 0], np.eye(4), start)])
+    woken = []
+    for second in (1, 2):
+        (actions,) = manager.choose_actions({track}, start + timedelta(seconds=second))
+        woken.append([actions[node][0].target_value for node in nodes])
+        for node in nodes:
+            node.position = node.position - StateVector([300, 0])
+    assert woken == [[True, True, True, False], [False, False, True, True]]
