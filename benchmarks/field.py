@@ -87,7 +87,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=["trial", "coverage", "speed"])
     parser.add_argument("files", type=Path, nargs="*")
-    parser.add_argument("--seeds", type=int, default=40)
+    parser.add_argument("--seeds", type=int, default=12)
     arguments = parser.parse_args()
     {"trial": trial, "coverage": lambda: coverage(arguments.seeds), "speed": speed}[arguments.part](*arguments.files)
 

@@ -39,7 +39,7 @@ MOST_LOUDNESS = 30.0
 def smooth_recording(recording: Recording) -> Smoothed:
     """The smoothed track and the noise. The first guess is that of the filter, with a target that is free to move."""
     expected = _expected_noise(recording)
-    rough = replace(recording, scenario=_with_noise(recording.scenario, with_more_freedom(expected)))
+    rough = replace(recording, scenario=_with_noise(recording, with_more_freedom(expected)))
     trace = trace_everyone(rough)
     is_used = np.isfinite(trace.variances) & np.isfinite(recording.reports["azimuth"])
     reports = recording.reports[is_used]
@@ -66,7 +66,7 @@ def with_logs_noise(recording: Recording, smoothed: Smoothed) -> Recording:
     fitted = smoothed.bearings
     indices = np.searchsorted(reports["step"] * n_nodes + reports["node"], fitted["step"] * n_nodes + fitted["node"])
     reports["variance"][indices] = smoothed.noise.scatter_variances(fitted)
-    scenario = _with_noise(recording.scenario, smoothed.noise)
+    scenario = _with_noise(recording, smoothed.noise)
     return replace(recording, scenario=_believing(scenario, _first_guesses(recording, smoothed)), reports=reports)
 
 
@@ -103,20 +103,23 @@ def _expected_noise(recording: Recording) -> Noise:
     )
 
 
-def _with_noise(scenario: Scenario, noise: Noise) -> Scenario:
+def _with_noise(recording: Recording, noise: Noise) -> Scenario:
     beliefs: dict[str, Any] = {
         "faults": {
-            "persistent_deg": math.degrees(noise.persistent_sd),
+            "persistent_deg": 0.0 if recording.separate else math.degrees(noise.persistent_sd),
             "persistent_time": noise.persistent_time,
             "outlier_rate": noise.outlier_share,
+            "drift_radius": noise.drift_sd,
         }
     }
     if noise.drift_sd:
-        beliefs["faults"] |= {"drift_radius": noise.drift_sd, "drift_speed": noise.drift_sd / noise.persistent_time}
+        beliefs["faults"]["drift_speed"] = noise.drift_sd / noise.persistent_time
     if noise.process_noise is not None:
         beliefs["target"] = {"process_noise": noise.process_noise}
     compass_sd_deg = float(np.clip(math.degrees(noise.compass_sd), 0.01, 90))
-    return _believing(scenario, beliefs).replace(tracker="calibrating", filter={"compass_sd_deg": compass_sd_deg})
+    return _believing(recording.scenario, beliefs).replace(
+        tracker="calibrating", filter={"compass_sd_deg": compass_sd_deg}
+    )
 
 
 def _believing(scenario: Scenario, beliefs: dict[str, Any]) -> Scenario:

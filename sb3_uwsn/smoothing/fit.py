@@ -10,10 +10,10 @@ from sb3_uwsn.smoothing.equations import SLOPED_STATES, motion_equations, sights
 from sb3_uwsn.smoothing.noise import Noise, normal_density
 from sb3_uwsn.smoothing.sightings import Sightings
 from sb3_uwsn.smoothing.unknowns import Unknowns
-from sb3_uwsn.tracking.outliers import wild_density
+from sb3_uwsn.tracking.outliers import WILD_VARIANCE, wild_density
 
 LONGEST_MOVE = 0.5
-"""One iteration moves a position by at most this share of its distance from the nearest node that has a bearing."""
+"""One iteration moves a position by at most this share of its spread and its distance from the nearest node heard."""
 
 LONGEST_TURN = math.radians(10)
 """It changes a bias by at most this."""
@@ -21,8 +21,15 @@ LONGEST_TURN = math.radians(10)
 LOOSE = 0.35
 """A bearing's tilt fades where the track's spread passes this share of its range, as the expansion behind it fails."""
 
+MOST_BLUNTING = 0.35
+"""A broad track blunts the bearings of near nodes, and blunt bearings broaden the track. So that this has an end, its
+spread counts as at most this share of the range of the farthest node that has a bearing."""
+
 LEAST_FRESH_SHARE = 1e-6
 """At least this share of a persistent error's variance is new in each step, however short that is."""
+
+NEEDED = 0.2
+"""A position rests on a bearing whose leverage is within this of 1."""
 
 DAMPING = 0.3
 """The share of its weight that a bearing keeps. Two that contradict each other would otherwise take turns."""
@@ -95,7 +102,8 @@ class Fit:
 
     def azimuth_variances(self, noise: Noise) -> np.ndarray:
         """(bearings,) the variance of each one's scatter, rad²."""
-        return noise.scatter_variances(self.sightings.bearings) * self.sights["steepness"] + self.sights["curvature"]
+        scatter = noise.scatter_variances(self.sightings.bearings) * self.sights["steepness"]
+        return scatter + self.sights["curvature"] * self._depth_in_spread
 
     def weigh_gently(self, noise: Noise) -> None:
         """Weigh the bearings by Cauchy's law, under which even those far from a poor track still pull at it."""
@@ -111,8 +119,12 @@ class Fit:
         variances = self.azimuth_variances(noise)
         left = np.maximum(1 - self.good * self.doubts / variances, 1e-6)
         residuals = np.clip(self.sights["residual"] / left, -math.pi, math.pi)
-        as_good = (1 - noise.outlier_share) * normal_density(residuals, variances + self.doubts / left)
-        good = as_good / (as_good + noise.outlier_share * wild_density(residuals))
+        doubts = self.doubts / left
+        as_good = (1 - noise.outlier_share) * normal_density(residuals, variances + doubts)
+        # Where a position rests on this very bearing, the others cannot tell it from an outlier.
+        blur = np.where(left < NEEDED, doubts / (doubts + WILD_VARIANCE), 0.0)
+        as_wild = (1 - blur) ** 2 * wild_density(residuals) + blur * normal_density(residuals, doubts + WILD_VARIANCE)
+        good = as_good / (as_good + noise.outlier_share * as_wild)
         self.good = DAMPING * self.good + (1 - DAMPING) * good
 
     def improve(self, noise: Noise, to_peak: bool = False) -> float:
@@ -120,6 +132,7 @@ class Fit:
 
         :param to_peak: Seek the posterior's peak and not its bulk, which runs far out while the track is loose.
         """
+        to_peak = to_peak or bool(self.sightings.steps["is_first"].all())  # a lone fix is where its bearings cross
         self._gains = self._gains_for(noise)
         self._look()
         self.posterior, _ = self.solve(noise, 0.0 if to_peak else self._tilt)
@@ -170,7 +183,15 @@ class Fit:
     def _look(self) -> None:
         bearings = self.sightings.bearings
         self.offsets = self._gains * self._values[self.unknowns.error_of_bearing] + self.biases[bearings["node"]]
-        self.sights = sights(self._model, bearings, self.offsets, self.states, self._spreads)
+        states = self.states
+        farthest = np.zeros(len(states))
+        east, north = states[bearings["step"]][:, [X, Y]].T
+        np.maximum.at(farthest, bearings["step"], np.hypot(east - bearings["east"], north - bearings["north"]))
+        farthest = np.maximum(farthest, np.median(farthest[bearings["step"]]))  # only a near node may have heard a call
+        spreads = np.minimum(self._spreads, (MOST_BLUNTING * farthest) ** 2)
+        self.sights = sights(self._model, bearings, self.offsets, states, spreads)
+        # The curvature ends at 1 rad², which would still pin a position to a node within its spread.
+        self._depth_in_spread = np.clip(spreads[bearings["step"]] / self.sights["range"] ** 2, 1.0, 1e3) ** 2
         self._bearing_slopes = np.column_stack([self.sights["slopes"], self._gains, np.ones(len(bearings))])
 
     def _gains_for(self, noise: Noise) -> np.ndarray:

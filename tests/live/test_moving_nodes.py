@@ -181,6 +181,18 @@ def test_reports_a_moment_apart_make_one_separate_fix(track):
         assert_allclose(pd.read_csv(f"out/{file}")[["east_m", "north_m"]], sources, atol=10)
 
 
+def test_two_bearings_give_their_crossing_from_where_their_nodes_then_were(track):
+    places = np.array([(0, 0), (1700, 0), (400, 300), (2100, 300)])
+    sources = np.array([(700, 840), (1000, 1100)])
+    bearings = np.degrees(np.arctan2(*(sources.repeat(2, axis=0) - places).T)) % 360
+    log = pd.DataFrame(places, columns=["x", "y"]).assign(time=[0, 0, 600, 600], node=list("ABAB"), bearing=bearings)
+    track(log, "--separate")
+    for file in ("track.csv", "smoothed.csv"):
+        table = pd.read_csv(f"out/{file}")
+        assert_allclose(table[["east_m", "north_m"]], sources, atol=45)
+        assert table["var_east_m2"].max() < 400**2
+
+
 @pytest.mark.parametrize("separate", [False, True])
 @pytest.mark.parametrize("has_levels", [False, True])
 def test_the_commands_filter_is_the_live_trackers(separate, has_levels):
