@@ -189,8 +189,10 @@ def test_two_bearings_give_their_crossing_from_where_their_nodes_then_were(track
     track(log, "--separate")
     for file in ("track.csv", "smoothed.csv"):
         table = pd.read_csv(f"out/{file}")
-        assert_allclose(table[["east_m", "north_m"]], sources, atol=45)
-        assert table["var_east_m2"].max() < 400**2
+        deviations = np.sqrt(table[["var_east_m2", "var_north_m2"]].to_numpy())
+        # A new target's prior draws a fix towards the nodes, by a small part of its spread.
+        assert (np.abs(table[["east_m", "north_m"]].to_numpy() - sources) < 0.25 * deviations).all()
+        assert deviations.max() < 400
 
 
 @pytest.mark.parametrize("separate", [False, True])
