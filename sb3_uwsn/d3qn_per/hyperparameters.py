@@ -11,6 +11,7 @@ from typing import Any
 from gymnasium import spaces
 from stable_baselines3 import DQN, dqn
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
+from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -151,4 +152,4 @@ def _scale_updates(
 def _with_unit(train_freq: Any) -> tuple[int, str]:
     """The count and its unit. Like SB3, it takes whatever is not a tuple for a count of steps."""
     steps, unit = train_freq if isinstance(train_freq, tuple) else (train_freq, "step")
-    return steps, getattr(unit, "value", unit)  # another model's train_freq holds an enum
+    return steps, unit.value if isinstance(unit, TrainFrequencyUnit) else unit  # as in another model's train_freq
