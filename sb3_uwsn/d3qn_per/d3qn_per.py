@@ -103,12 +103,12 @@ class D3QNPER(MaskedDQN):
         compile: bool = False,
     ) -> None:
         venv = None if env is None else self._wrap_env(env, verbose)
+        chooses_subsets = venv is not None and isinstance(venv.action_space, Subsets)
+        if chooses_subsets and venv is not None and is_rescaled_by_gymnasium(venv):
+            policy_kwargs = {"reads_layout": False} | (policy_kwargs or {})
         values = resolve(locals(), venv)
-        if venv is not None and isinstance(venv.action_space, Subsets):
-            # This is not the policy's own default, since a saved model that lacks the key has no joint term.
+        if chooses_subsets:  # the policy's own default is no joint term, as in a saved model that lacks this key
             values["policy_kwargs"].setdefault("set_arch", list(SET_ARCH))
-            if is_rescaled_by_gymnasium(venv):
-                values["policy_kwargs"].setdefault("reads_layout", False)
         super().__init__(
             policy if isinstance(policy, str) else from_dqn.STOCK_POLICIES.get(policy, policy),
             None,  # type: ignore[arg-type]

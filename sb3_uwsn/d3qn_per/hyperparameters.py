@@ -5,6 +5,7 @@ There are two sets of defaults. ``VECTOR_DEFAULTS`` work untuned on vector obser
 
 import inspect
 from collections.abc import Iterable
+from functools import partial
 from math import gcd
 from typing import Any
 
@@ -76,14 +77,15 @@ def resolve(arguments: dict[str, Any], env: VecEnv | None) -> dict[str, Any]:
 
 def _recommended(env: VecEnv, explicit: dict[str, Any]) -> dict[str, Any]:
     """What the environment recommends for its number of copies, which may be nothing."""
-    if reports_attributes(env) and env.has_attr(_FOR_COPIES):
-        # Called where the copy lives: fetching a bound method from another process would pickle the environment.
-        recommended = env.env_method(_FOR_COPIES, env.num_envs, indices=[0])[0]
-    else:
-        recommended = dict(env_attribute(env, "recommended_hyperparameters") or {})
-        if ({"train_freq", "gradient_steps"} & set(recommended)) - set(explicit):
-            values = DEFAULTS | recommended | explicit
-            recommended |= _scale_updates(values["train_freq"], values["gradient_steps"], env.num_envs, explicit)
+    recommended = dict(env_attribute(env, "recommended_hyperparameters") or {})
+    # Called where the copy lives: fetching a bound method from another process would pickle the environment.
+    ask = partial(env.env_method, _FOR_COPIES, indices=[0])
+    # A dict that a user or a wrapper has changed says more than the method beneath it.
+    if reports_attributes(env) and env.has_attr(_FOR_COPIES) and (not recommended or recommended == ask(1, {})[0]):
+        recommended = ask(env.num_envs, explicit.get("policy_kwargs", {}))[0]
+    elif ({"train_freq", "gradient_steps"} & set(recommended)) - set(explicit):
+        values = DEFAULTS | recommended | explicit
+        recommended |= _scale_updates(values["train_freq"], values["gradient_steps"], env.num_envs, explicit)
     if unknown := sorted(set(recommended) - set(DEFAULTS)):
         raise InputError(f"The environment recommends {unknown}, which are not hyperparameters of D3QNPER.")
     return recommended

@@ -38,7 +38,7 @@ class BatchedVecEnv(VecEnv):
         self.core = core = VectorCore(n_envs, **arguments)
         self.scenario = core.scenario
         self.render_mode = core.render_mode
-        self.recommended_hyperparameters = core.recommended_hyperparameters()
+        self.recommended_hyperparameters = core.recommended_hyperparameters(1, {})
         self.model_metadata = core.model_metadata
         self.spec = gym.spec(core.env_id)
         self._user_attributes: dict[tuple[str, int], Any] = {}

@@ -62,10 +62,14 @@ class EnvCore:
         self.last_step: Step | None = None
         self.latest_features: np.ndarray | None = None
 
-    def recommended_hyperparameters(self, n_copies: int = 1) -> dict[str, Any]:
-        """Arguments for ``D3QNPER``, when it trains on this many copies."""
-        own_reward = self.parts.reward_fn is not None
-        return recommended_hyperparameters(self.scenario, n_copies, own_reward, self.action_space.shares_weights)
+    def recommended_hyperparameters(self, n_copies: int, policy_kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Arguments for ``D3QNPER``, when it trains on this many copies with the user's arguments for its policy."""
+        is_flat = (
+            not self.action_space.shares_weights
+            or not all(policy_kwargs.get(switch, True) for switch in ("shared_weights", "reads_layout"))
+            or "features_extractor_class" in policy_kwargs
+        )
+        return recommended_hyperparameters(self.scenario, n_copies, self.parts.reward_fn is not None, is_flat)
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
         """Start new episodes, in all copies or where ``which`` is true, and return the observations of all."""

@@ -23,7 +23,7 @@ class LinearDecay:
         return f"LinearDecay({self.start})"
 
 
-def recommended_hyperparameters(scenario: Scenario, n_copies: int, own_reward: bool, has_rows: bool) -> dict[str, Any]:
+def recommended_hyperparameters(scenario: Scenario, n_copies: int, own_reward: bool, is_flat: bool) -> dict[str, Any]:
     """Arguments for ``D3QNPER``. The paper's observation gets the paper's Table 1.
 
     Otherwise the discount is short, as a bearing's effect on the track fades within a few steps. Exploration stays
@@ -31,7 +31,7 @@ def recommended_hyperparameters(scenario: Scenario, n_copies: int, own_reward: b
 
     :param n_copies: How many copies of the environment it trains on.
     :param own_reward: Whether the reward is a user's, which may have any form.
-    :param has_rows: Whether the observation has a row for each candidate, so that a set network can read it.
+    :param is_flat: Whether the network is an ordinary MLP, and not the set network.
     """
     if scenario.observation == "paper":
         return {
@@ -72,7 +72,7 @@ def recommended_hyperparameters(scenario: Scenario, n_copies: int, own_reward: b
             "loss": "mse",
             "policy_kwargs": {"net_arch": [32], "joint_pace": 0.5},
         }
-    if not has_rows:  # a flat network has far more to learn
+    if is_flat:  # it has far more to learn
         recommended |= {"learning_rate": LinearDecay(5e-3), "batch_size": 128, "exploration_final_eps": 0.5}
         recommended |= _one_update_for(8, n_copies)
     return recommended

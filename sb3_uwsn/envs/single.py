@@ -69,7 +69,7 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
         self.render_mode = core.render_mode
         self.observation_space = core.observation_space
         self.action_space = core.action_space
-        self.recommended_hyperparameters = core.recommended_hyperparameters()
+        self.recommended_hyperparameters = core.recommended_hyperparameters(1, {})
         self.model_metadata = core.model_metadata
         self._running = False
 
@@ -105,9 +105,9 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
         """Which actions are valid now."""
         return self.core.action_masks()[0]
 
-    def recommended_hyperparameters_for(self, n_copies: int) -> dict[str, Any]:
-        """Arguments for ``D3QNPER``, when it trains on this many copies of this environment."""
-        return self.core.recommended_hyperparameters(n_copies)
+    def recommended_hyperparameters_for(self, n_copies: int, policy_kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Arguments for ``D3QNPER``, given the number of copies and the user's arguments for its policy."""
+        return self.core.recommended_hyperparameters(n_copies, policy_kwargs)
 
     def render(self) -> Any:
         return self.core.render()

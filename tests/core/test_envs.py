@@ -6,7 +6,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env as gymnasium_check
 from stable_baselines3.common.env_checker import check_env as sb3_check
 
-from sb3_uwsn import ENV_IDS, ScenarioError, make_batched_env
+from sb3_uwsn import D3QNPER, ENV_IDS, ScenarioError, make_batched_env
 
 from .harness import dp, fly, places, positions, started
 
@@ -220,3 +220,18 @@ def test_the_vector_env_takes_a_numpy_seed():
 def test_a_wrong_number_of_copies_is_refused(n_envs):
     with pytest.raises(ValueError, match="n_envs: expected a whole number"):
         make_batched_env("UWSNTrack-v0", n_envs)
+
+
+def test_recommendations_follow_the_copies_the_network_and_the_users_changes():
+    def values(env, **arguments):
+        model = D3QNPER("MlpPolicy", env, buffer_size=1000, **arguments)
+        return model.train_freq.frequency, model.gradient_steps, model.gamma
+
+    assert values("UWSNTrack-v0") == (64, 1, 0.7)
+    assert values(make_batched_env(n_envs=16)) == (4, 1, 0.7)
+    assert values(make_batched_env(n_envs=128)) == (1, 2, 0.7)
+    assert values("UWSNTrack-v0", policy_kwargs={"shared_weights": False}) == (8, 1, 0.7)
+    assert values(make_batched_env("UWSNTrackPaper-v0", 4)) == (1, 4, 0.93)
+    changed = gym.make("UWSNTrack-v0")
+    changed.unwrapped.recommended_hyperparameters["gamma"] = 0.5
+    assert values(changed) == (64, 1, 0.5)
