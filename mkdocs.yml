@@ -33,6 +33,8 @@ nav:
       - Schedulers: schedulers.md
       - Extending: extending.md
       - D3QNPER: d3qn_per.md
+      - The set network: set_network.md
+      - Default hyperparameters: defaults.md
       - Comparing: compare.md
       - Commands: commands.md
       - Your own files: files.md

@@ -24,6 +24,7 @@ from sb3_uwsn.scenario.yaml_files import parse_yaml
 _FAMILY = re.compile(
     r"""( (stable_baselines3 | sb3_contrib) (\.[a-z]\w*)*
         | gymnasium (\.wrappers (\.[a-z]\w*)*)?
+        | sb3_uwsn\.policies
         | rl_zoo3\.(wrappers | callbacks)
         | sb3_uwsn (\.d3qn_per (\.[a-z]\w*)*)?
         ) : [A-Za-z]\w*""",

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch as th
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
@@ -13,6 +14,7 @@ from sb3_uwsn.envs.batched import make_batched_env
 from sb3_uwsn.envs.recommended import LinearDecay
 from sb3_uwsn.import_paths import import_object
 from sb3_uwsn.integrations.zoo_entries import check_names, check_policy, linear_start
+from sb3_uwsn.integrations.zoo_trust import import_part, with_colon
 from sb3_uwsn.sweeps.algorithms import find_algorithm
 
 FIRST_SEED = 2**60
@@ -66,7 +68,10 @@ def train(
     n_timesteps = arguments.pop("n_timesteps")
     n_envs = arguments.pop("n_envs")
     check_names(kind, arguments)
-    check_policy(kind, arguments["policy"])
+    if "." in str(arguments["policy"]):  # an import path, as in the zoo
+        arguments["policy"] = import_part(with_colon(arguments["policy"]), BasePolicy, trust)
+    else:
+        check_policy(kind, arguments["policy"])
     reward = import_object(reward_fn) if reward_fn else None
     env = _Curve(make_batched_env(env_id, n_envs, scenario=scenario, reward_fn=reward, n_threads=1))
     n_threads = th.get_num_threads()

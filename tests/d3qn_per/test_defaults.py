@@ -198,10 +198,10 @@ def test_a_value_that_the_file_lacks_is_dqns(tmp_path):
 class AdvisingByCopies(CartPoleEnv):
     def __init__(self):
         super().__init__()
-        self.recommended_hyperparameters = {"gamma": 0.5}
+        self.recommended_hyperparameters = self.recommended_hyperparameters_for(1, {})
         self.lock = threading.Lock()  # cannot be pickled
 
-    def recommended_hyperparameters_for(self, n_envs):
+    def recommended_hyperparameters_for(self, n_envs, policy_kwargs):
         return {"batch_size": 10 * n_envs, "train_freq": 4, "gradient_steps": 3}
 
 

@@ -9,6 +9,7 @@ import optuna
 import pytest
 import rl_zoo3
 import torch as th
+import yaml
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.monitor import load_results
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
@@ -21,6 +22,8 @@ from sb3_uwsn.envs.core import EnvCore
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.integrations.zoo_entries import ALGORITHMS, algorithm_class, check_names, shipped_entry, with_numbers
 from sb3_uwsn.integrations.zoo_manager import Manager
+from sb3_uwsn.policies import MaskableSetPolicy
+from sb3_uwsn.sweeps import run_sweep
 
 RUN = Path("logs/d3qn_per/UWSNTrack-v0_1")
 TINY = {
@@ -275,3 +278,15 @@ def test_the_papers_entry_is_table_1(models):
     assert (model.lr_schedule(1), model.lr_schedule(0), model.gamma, model.per_beta) == (2.5e-4, 2.5e-4, 0.93, 0.4)
     assert (model.exploration_schedule(1), model.exploration_schedule(0), model.loss) == (0.017, 0.017, "mse")
     assert model.policy.net_arch == [128, 128] and not model.policy.shared_weights
+
+
+def test_maskable_ppo_trains_with_the_set_policy():
+    config = {"policy": "sb3_uwsn.policies.MaskableSetPolicy", "n_timesteps": 64, "n_steps": 32, "batch_size": 32}
+    Path("set.yml").write_text(yaml.dump({"UWSNTrack-v0": config}))
+    run("train --algo maskable_ppo --conf-file set.yml --eval-freq -1")
+    assert isinstance(MaskablePPO.load("logs/maskable_ppo/UWSNTrack-v0_1/UWSNTrack-v0.zip").policy, MaskableSetPolicy)
+
+    study = {"seeds": 1, "episodes": 2, "algorithms": {"maskable_ppo": {"hyperparameters": config | {"n_envs": 2}}}}
+    results = run_sweep(study, "study", n_jobs=1)
+    assert not results.failures
+    assert isinstance(MaskablePPO.load(results.cells["model"].dropna().iloc[0]).policy, MaskableSetPolicy)
