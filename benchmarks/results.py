@@ -12,7 +12,8 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from sb3_uwsn import D3QNPER, Scenario, Scheduler, compare, make_batched_env, make_scheduler
+from sb3_uwsn import D3QNPER, Scenario, Scheduler, compare, make_scheduler
+from sb3_uwsn.cli.pretrain import train_shipped
 from sb3_uwsn.evaluation.modems import CHEAPEST, IDEALISED, REAL, with_modem
 from sb3_uwsn.scenario.presets import resolve
 from sb3_uwsn.sweeps.results import mean_interval
@@ -72,7 +73,7 @@ def standings(dp, rule):
 
 
 def train(env_id, seed=0, **settings):
-    return D3QNPER("MlpPolicy", make_batched_env(env_id, 64, **settings), seed=seed).learn(STEPS)
+    return train_shipped(env_id, STEPS, seed, **settings)
 
 
 def headline(_):

@@ -31,14 +31,16 @@ def _train(task: str, steps: int, seed: int, file: Path) -> None:
     from sb3_uwsn.d3qn_per.storage import save_policy
     from sb3_uwsn.schedulers.learned import SHIPPED
 
-    model = train_shipped(SHIPPED[task], steps, seed)
+    model = train_shipped(SHIPPED[task], steps, seed, progress_bar=True)
     save_policy(model.policy, file, model.metadata)
 
 
-def train_shipped(env_id: str, steps: int, seed: int) -> "D3QNPER":
+def train_shipped(env_id: str, steps: int, seed: int, progress_bar: bool = False, **settings: Any) -> "D3QNPER":
     """Train in 16 copies, with an update for each step of them all.
 
     The network has no joint term. These rewards gain nothing from one, and the policy decides faster without.
+
+    :param settings: Changes to the id's scenario.
     """
     import torch
 
@@ -46,6 +48,6 @@ def train_shipped(env_id: str, steps: int, seed: int) -> "D3QNPER":
     from sb3_uwsn.envs.recommended import LinearDecay
 
     torch.set_num_threads(1)  # the network is too small to gain from more
-    env = make_batched_env(env_id, n_envs=16)
+    env = make_batched_env(env_id, n_envs=16, **settings)
     recipe: dict[str, Any] = {"learning_rate": LinearDecay(5e-3), "train_freq": 1, "policy_kwargs": {"set_arch": []}}
-    return D3QNPER("MlpPolicy", env, seed=seed, device="cpu", **recipe).learn(steps, progress_bar=True)
+    return D3QNPER("MlpPolicy", env, seed=seed, device="cpu", **recipe).learn(steps, progress_bar=progress_bar)

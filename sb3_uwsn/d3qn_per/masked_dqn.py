@@ -49,7 +49,7 @@ class MaskedDQN(DQN):
             self._offered_masks = OfferedMasks(self.env)
         if resets:
             self._offered_masks.note(np.ones(self.n_envs, bool), infos=[])
-        self._read_masks(self._last_obs)
+        self._read_masks(self._last_obs, is_first=True)
         return result
 
     def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
@@ -93,11 +93,14 @@ class MaskedDQN(DQN):
                 actions, _ = predict()
         return actions, actions
 
-    def _read_masks(self, observations: Any) -> None:
+    def _read_masks(self, observations: Any, is_first: bool = False) -> None:
         assert self._offered_masks is not None
         masks = self._offered_masks.current()
-        adds_to_observation = masks is not None and checks.says_more_than_observations(masks, observations, self.policy)
-        self._last_masks = masks if adds_to_observation else None
+        # A mask that forbids nothing adds nothing to the observation's. The first shows whether that can be read.
+        if masks is None or (self.policy.observed_mask is not None and not is_first and masks.all()):
+            self._last_masks = None
+        else:
+            self._last_masks = masks if checks.says_more_than_observations(masks, observations, self.policy) else None
 
     def _store_transition(
         self,

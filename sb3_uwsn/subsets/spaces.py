@@ -144,6 +144,8 @@ class SubsetSpace(Subsets, spaces.Discrete):
 
     def masks(self, available: np.ndarray) -> np.ndarray:
         """The valid actions (batch, n), given which items are available (batch, n_items)."""
+        if np.count_nonzero(available) == np.size(available):  # as in most steps
+            return np.ones((len(available), int(self.n)), bool)
         return valid_subsets(np.asarray(available, np.float32), self.incidence, self.incidence.sum(0), self.min_size)
 
 
