@@ -50,7 +50,7 @@ def report(models, rules, n_episodes, metric="cost", column="percent", **argumen
 
 def quick():
     """The default network on 64 copies."""
-    models = trained(25_000)
+    models = trained(20_000)
     results = report(models, ["dp", "greedy"], 4000, equal_terms=True)
     for name in models:
         cost = results.difference(name, "greedy").loc["cost", "percent"]

@@ -56,5 +56,7 @@ class SubsetMask(nn.Module):
             return observations[:, : len(self.sizes)] >= 0
         available = space.layout.available(space.layout.split(observations)[0])
         if isinstance(space, SubsetSpace):
+            if not th.compiler.is_compiling() and available.all():  # as in most steps; a graph cannot branch
+                return available.new_ones(len(available), int(space.n))
             return valid_subsets(available.float(), self.incidence, self.sizes, space.min_size)
         return valid_entries(available, space.min_size, space.max_size)
