@@ -63,7 +63,7 @@ def recommended_hyperparameters(scenario: Scenario, n_copies: int, own_reward: b
     }
     if count_subsets(scenario.n_candidates, *scenario.sizes) > MAX_ACTIONS:
         # A search costs more than an update, and a random subset of so many is unlike any good one.
-        recommended |= {"learning_rate": LinearDecay(0.01), "batch_size": 128, "exploration_final_eps": 0.3}
+        recommended |= {"batch_size": 128, "exploration_final_eps": 0.3}
     if own_reward:
         recommended |= {
             "learning_rate": LinearDecay(0.01),

@@ -47,10 +47,13 @@ class SetQNetwork(BasePolicy):
 
         A(S) = rho(sum over i in S of phi(item i, context), context, outcomes of S)      the joint term
                + w(context) * first outcome of S + sum over i in S of (c * cost(i) + u(item i, context))
-        Q(S) = V + A(S) - A(no item)
+        Q(S) = V + A(S) - A(reference)
 
     The joint term can take any form (Zaheer et al., 2017). The additive terms learn a simple trade-off within a few
     hundred updates, and leave it the rest. All start at zero: nothing says beforehand what is good.
+
+    The reference is the empty subset. Where subsets are many, and so large, that is too far from any real choice to
+    centre the advantages, and the first items take its place.
 
     :param space: An action space whose layout has a row for each item.
     :param net_arch: The hidden layers of ``phi``, ``u``, ``w`` and ``V``.
@@ -65,6 +68,7 @@ class SetQNetwork(BasePolicy):
     """
 
     action_space: Subsets
+    reference: th.Tensor
 
     def __init__(
         self,
@@ -91,6 +95,8 @@ class SetQNetwork(BasePolicy):
         self.layer_norm = layer_norm
         self.n_outcomes = layout.n_outcomes if reads_outcomes else 0
         self.mask = SubsetMask(space)
+        reference_size = 0 if self.scores_all else space.max_size
+        self.register_buffer("reference", (th.arange(space.n_items) < reference_size).float(), persistent=False)
 
         make_mlp = partial(mlp, activation_fn=activation_fn, layer_norm=layer_norm)
         self.item_net = make_mlp(layout.n_features + layout.n_context, net_arch, 2)
@@ -112,12 +118,12 @@ class SetQNetwork(BasePolicy):
         :param members: One subset for each observation (batch, n_items), with 1 for a member.
         """
         encoding = self.encode(observations)
-        centres_on_nobody = self.joint is not None or not isinstance(self.action_space, SubsetSpace)
+        has_reference = self.joint is not None or not isinstance(self.action_space, SubsetSpace)
         subsets = self.all_subsets() if members is None else members[:, None]
         if not self.dueling:
             return self.score(encoding, subsets)
-        if centres_on_nobody:
-            scores = self.score(encoding, F.pad(subsets, (0, 0, 0, 1)))
+        if has_reference:
+            scores = self.score(encoding, th.cat([subsets, self.reference.expand(subsets.shape[0], 1, -1)], 1))
             return scores[:, :-1] + (encoding.value - scores[:, -1:])
         scores = self.score(encoding, subsets)
         of_all = scores if members is None else self.score(encoding, self.all_subsets())
