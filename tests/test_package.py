@@ -25,7 +25,7 @@ EXTRAS = PROJECT["optional-dependencies"]
 DATA = [
     "py.typed",
     *(f"schedulers/weights/{task}.zip" for task in ("track", "lifetime", "faulty")),
-    *(f"scenario/examples/{name}.yaml" for name in ("bowhead", "dasar", "dense", "rough", "solent")),
+    *(f"scenario/examples/{name}.yaml" for name in ("bowhead", "dasar", "dense", "rough", "solent", "sonobuoys")),
     *(f"zoo_configs/{algorithm}.yml" for algorithm in ("d3qn_per", "dqn", "qrdqn", "maskable_ppo")),
     "evaluation/templates/base.html",
     "evaluation/templates/report.html",

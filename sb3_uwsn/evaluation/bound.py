@@ -33,6 +33,8 @@ def why_no_bound(scenario: Scenario) -> str | None:
         return "real tracks follow no known model of motion"
     if scenario.models.motion is not None or scenario.models.sensor is not None:
         return "it is derived for the built-in motion and sensor"
+    if scenario.sea.carries_nodes:
+        return "it is derived for nodes that stay where they are"
     if scenario.filter.start != "cue":
         return "a track without a cue starts from the levels, which the bound does not count"
     if math.sqrt(scenario.dimensions) * scenario.filter.cue_position_sd > LOST_SHARE_OF_RANGE * scenario.sensor.range:

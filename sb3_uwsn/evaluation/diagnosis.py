@@ -129,6 +129,8 @@ def _unmodelled_faults(scenario: Scenario) -> str | None:
     faults = scenario.faults
     if scenario.tracker == "plain" and (faults.biased_share > 0 or faults.outlier_rate > 0):
         return "The plain tracker allows for neither biased compasses nor outliers: set tracker=calibrating."
+    if scenario.tracker == "plain" and faults.persistent_deg > 0:
+        return "The plain tracker takes each bearing's error for a new one: set tracker=calibrating."
     if faults.drift_radius > LOST_SHARE_OF_RANGE * scenario.sensor.range / 2:
         return "Bearings say little from nodes that may be so far from their charted places: lower faults.drift_radius."
     return None

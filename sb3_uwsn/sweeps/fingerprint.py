@@ -18,7 +18,7 @@ LIBRARIES = {
 """The libraries on which the numbers depend, each with the name by which it is imported."""
 
 _PACKAGE = Path(__file__).parents[1]
-_COMPUTE_NO_CELL = ("cli", "live", "reproduction")
+_COMPUTE_NO_CELL = ("cli", "live", "reproduction", "smoothing")
 
 
 def digest(contents: Mapping[str, bytes]) -> str:
