@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_uwsn.d3qn_per import D3QNPER
@@ -14,6 +15,7 @@ from sb3_uwsn.errors import InputError
 from sb3_uwsn.integrations.zoo_trust import untrusted
 
 _SCHEDULE = re.compile(r"(?P<kind>LinearDecay|SimpleLinearSchedule|ConstantSchedule)\((\w+=)?(?P<start>[\d.e+-]+)\)")
+_SB3_LINEAR = re.compile(r"LinearSchedule\(start=([\d.e+-]+), end=([\d.e+-]+), end_fraction=([\d.e+-]+)\)")
 _OUR_BUFFER = re.compile(r"<class 'sb3_uwsn\.[\w.]+'>")
 
 
@@ -51,6 +53,8 @@ def _restored(value: Any, place: str) -> Any:
     if isinstance(value, str) and (schedule := _SCHEDULE.fullmatch(value)):
         start = float(schedule["start"])
         return start if schedule["kind"] == "ConstantSchedule" else LinearDecay(start)
+    if isinstance(value, str) and (schedule := _SB3_LINEAR.fullmatch(value)):
+        return LinearSchedule(*map(float, schedule.groups()))
     if re.search("[<(]", json.dumps(value)):
         raise untrusted(f"{place} is a Python object, {value!s:.80}, which needs pickled code")
     return tuple(value) if isinstance(value, list) else value

@@ -40,3 +40,13 @@ def test_each_tuned_entry_sets_the_two_values_that_keep_dqns_defaults(config):
     tuned = [entry for name, entry in entries.items() if name != "default" and not name.startswith("UWSN")]
     assert tuned
     assert all({"learning_rate", "target_update_interval"} <= set(entry) for entry in tuned)
+
+
+def test_a_run_with_the_vector_defaults_goes_on_without_trust(tmp_path, monkeypatch):
+    register_stand_in("Untuned-v0", monkeypatch)
+    first = trained_settings("Untuned-v0", tmp_path / "first")
+    file = next(tmp_path.rglob("Untuned-v0.zip"))
+    zoo.train(["--env", "Untuned-v0", "-n", "8", "--eval-freq", "-1", "-f", str(tmp_path / "second"), "-i", str(file)])
+    second = read_description(next((tmp_path / "second").rglob("Untuned-v0.zip")))["hyperparameters"]
+    assert second["learning_rate"] == first["learning_rate"]
+    assert second["policy_kwargs"]["layer_norm"]
