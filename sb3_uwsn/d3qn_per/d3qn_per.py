@@ -42,6 +42,11 @@ from sb3_uwsn.subsets import Subsets
 OWN_BUFFERS = (UniformReplayBuffer, PrioritizedReplayBuffer)
 
 
+def _as_json(values: dict[str, Any]) -> dict[str, Any]:
+    """The values as JSON holds them. One that it cannot hold becomes text."""
+    return json.loads(json.dumps(values, default=str, skipkeys=True))
+
+
 class D3QNPER(MaskedDQN):
     """Dueling double deep Q-network with prioritized experience replay.
 
@@ -185,7 +190,7 @@ class D3QNPER(MaskedDQN):
         """The values in use. One that JSON cannot hold, such as a schedule, is given as text."""
         values = {name: getattr(self, name) for name in DEFAULTS}
         values["train_freq"] = [values["train_freq"].frequency, values["train_freq"].unit.value]
-        return json.loads(json.dumps(values, default=str, skipkeys=True))
+        return _as_json(values)
 
     def learn(
         self,
@@ -288,6 +293,9 @@ class D3QNPER(MaskedDQN):
         description = read_description(path)
         if "hyperparameters" not in description:
             raise InputError(f"{path} holds only a policy. Open it with load_policy.")
+        given = _as_json(kwargs.get("policy_kwargs") or {})
+        if given.items() <= description["hyperparameters"]["policy_kwargs"].items():
+            kwargs.pop("policy_kwargs", None)  # SB3 wants them equal, but the defaults have added to the saved ones
         model = super().load(archive_path(path), env, *args, **kwargs)  # type: ignore[arg-type]
         model.policy.normalization = description.get("normalization")
         return model

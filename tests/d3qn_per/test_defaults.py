@@ -211,3 +211,10 @@ def test_a_recommendation_for_the_number_of_copies_is_used_as_it_is(kind, option
     model = D3QNPER("MlpPolicy", env)
     env.close()
     assert_has_dqns_defaults(model, batch_size=20, train_freq=4, gradient_steps=3)
+
+
+def test_load_takes_the_policy_kwargs_that_the_model_was_built_with(tmp_path):
+    D3QNPER("MlpPolicy", "CartPole-v1", policy_kwargs={"net_arch": [8]}).save(tmp_path / "model")
+    assert D3QNPER.load(tmp_path / "model", policy_kwargs={"net_arch": [8]}).policy.layer_norm
+    with pytest.raises(ValueError, match="policy kwargs"):
+        D3QNPER.load(tmp_path / "model", policy_kwargs={"net_arch": [9]})
