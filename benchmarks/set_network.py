@@ -83,7 +83,7 @@ def model_free():
 def large():
     """Trained at 8 of 100."""
     settings = {"n_nodes": 600, "n_candidates": 100, "cluster_size": 8}
-    report(trained(50_000, settings), ["greedy"], 500, **settings)
+    report(trained(25_000, settings), ["greedy"], 500, **settings)
 
 
 def ppo():

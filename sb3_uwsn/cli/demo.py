@@ -54,13 +54,15 @@ def demo(
         model = D3QNPER("MlpPolicy", make_batched_env(env, N_COPIES, scenario=chosen), seed=seed, device="cpu")
         rivals = {name: make_scheduler(name, held_out(chosen)) for name in _rivals(chosen)}
         episodes = episodes or min(max(round(DECISIONS / episode_length(chosen)), LEAST_EPISODES), MOST_EPISODES)
-        learning = LearningCurve(chosen, steps)
+        baseline = next(iter(rivals))
+        learning = LearningCurve(chosen, steps, baseline)
 
         typer.echo(f"Training for {steps:,} steps.", err=True)
         model.learn(steps, learning, progress_bar=True)
         with _rescuing(model):
             model.save(run.new / "model.zip")
-            results = compare({"d3qn": model, **rivals}, chosen, episodes, seed, sweep="quick", progress_bar=True)
+            everyone = {"d3qn": model, **rivals}
+            results = compare(everyone, chosen, episodes, seed, baseline=baseline, sweep="quick", progress_bar=True)
             write_results(results, run.new, passes_per_day, learning.curve)
     print_results(results, run.folder)
 
@@ -78,6 +80,10 @@ def _rescuing(model: "D3QNPER") -> Iterator[None]:
 
 
 def _rivals(scenario: "Scenario") -> list[str]:
+    """The baseline first. Where subsets are too many to number, ``dp`` and ``ga`` would take too long."""
+    from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
+
     batteries_matter = scenario.ends_at != "last_pass" or scenario.reward.battery_exponent > 0
     rules = ["battery"] * batteries_matter + ["health"] * (scenario.faults.biased_share > 0)
-    return ["dp", "ga", "greedy", *rules, "nearest", "random"]
+    papers = ["dp", "ga"] * (count_subsets(scenario.n_candidates, *scenario.sizes) <= MAX_ACTIONS)
+    return [*papers, "greedy", *rules, "nearest", "random"]

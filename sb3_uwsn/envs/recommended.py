@@ -61,9 +61,11 @@ def recommended_hyperparameters(scenario: Scenario, n_copies: int, own_reward: b
         # Our rewards have nearly the form of the additive terms, so a quicker joint term would only add noise.
         "policy_kwargs": {"net_arch": [32], "joint_pace": 0.005},
     }
-    if count_subsets(scenario.n_candidates, *scenario.sizes) > MAX_ACTIONS:
+    if count_subsets(scenario.n_candidates, *scenario.sizes) > MAX_ACTIONS and not is_flat:
         # A search costs more than an update, and a random subset of so many is unlike any good one.
-        recommended |= {"batch_size": 128, "exploration_final_eps": 0.3}
+        recommended |= {"learning_rate": LinearDecay(0.01), "batch_size": 128, "exploration_final_eps": 0.3}
+        # The search picks whichever of the many items the network overrates, so its terms must stay smooth.
+        recommended["policy_kwargs"]["optimizer_kwargs"] = {"weight_decay": 3e-3}
     if own_reward:
         recommended |= {
             "learning_rate": LinearDecay(0.01),

@@ -194,7 +194,7 @@ def test_an_error_that_is_not_the_users_keeps_its_traceback(run, monkeypatch, er
         ("demo --episodes 0", "n_episodes"),
         ("demo --seed -1", "seed"),
         ("demo --passes-per-day 1e6", "passes_per_day"),
-        ("demo --set n_candidates=100 --set cluster_size=8", "actions"),
+        ("demo --env UWSNTrackPaper-v0 --set n_candidates=100 --set cluster_size=8", "actions"),
         ("demo --out taken", "is a file"),
         ("demo --episodes 100 --set n_steps=1e7", "1,000,000,000 steps"),
         ("compare dp --set n_steps=1e7", "1,000,000,000 steps"),

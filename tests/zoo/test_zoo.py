@@ -126,7 +126,8 @@ def test_resuming_keeps_the_weights_the_buffer_and_the_scenario(models):
     run(f"train -i {checkpoint} --trust --eval-freq -1 {TINY['d3qn_per']}")
 
     resumed, weights, n_stored = models[1]
-    assert n_stored == 60 and resumed.env.get_attr("scenario")[0].n_nodes == 8
+    # The 120 steps run on to the next update, which makes 64 in each of the two copies.
+    assert n_stored == 64 and resumed.env.get_attr("scenario")[0].n_nodes == 8
     th.testing.assert_close(weights, dict(D3QNPER.load(checkpoint).policy.state_dict()))
     assert any(not th.equal(weights[name], value) for name, value in resumed.policy.state_dict().items())
     assert "Episode Length 30" in run("enjoy --exp-id 1 --load-checkpoint 60 --no-render -n 30")
