@@ -100,7 +100,7 @@ def field(_):
 
 
 def ten_updates(_):
-    """What the network's structure gives before it has learnt much."""
+    """The network before it has learnt much."""
     models = {}
     for seed in range(3):
         model = D3QNPER("MlpPolicy", TRACK, seed=seed)
