@@ -109,8 +109,9 @@ class SetQNetwork(BasePolicy):
 
     @property
     def scores_all(self) -> bool:
-        """Whether the subsets are few enough for the best to be found by scoring them all."""
-        return isinstance(self.action_space, SubsetSpace) and int(self.action_space.n) <= FEW_SUBSETS
+        """Whether the best subset is found by scoring all. Without a joint term, each Q-value needs them all anyway."""
+        space = self.action_space
+        return isinstance(space, SubsetSpace) and (int(space.n) <= FEW_SUBSETS or not self.set_arch)
 
     def forward(self, observations: th.Tensor, members: th.Tensor | None = None) -> th.Tensor:
         """The Q-values (batch, n) of all numbered actions, or those (batch, 1) of the given subsets.

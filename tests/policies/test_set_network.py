@@ -15,7 +15,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from sb3_uwsn import D3QNPER, InputError, Scenario, compare, make_batched_env
 from sb3_uwsn.d3qn_per import load_policy
 from sb3_uwsn.policies import MaskableSetPolicy, SetQNetwork
-from sb3_uwsn.policies.search import search_by_swaps
+from sb3_uwsn.policies.search import membership, search_by_swaps
 from sb3_uwsn.schedulers.learned import WEIGHTS
 from sb3_uwsn.subsets import MemberListSpace, RowLayout, SubsetSpace
 
@@ -72,10 +72,12 @@ def test_the_search_finds_nearly_the_best_of_all_subsets():
     policy = load_policy(WEIGHTS / "track", env.observation_space, env.action_space)
     env.reset()
     batch = env.step(np.zeros(64, int))[0]
-    assert not policy.q_net.scores_all
     with th.no_grad():
         table = th.where(policy.observed_mask(th.tensor(batch)), policy.q_net(th.tensor(batch)), -th.inf).numpy()
-    regrets = table.max(1) - table[np.arange(64), policy.predict(batch)[0]]
+        encoding = policy.q_net.encode(th.tensor(batch))
+        members = membership(policy.q_net.search(encoding, encoding.available), 15).numpy()
+    np.testing.assert_array_equal(policy.predict(batch)[0], table.argmax(1))  # exact, as it has no joint term
+    regrets = table.max(1) - table[np.arange(64), env.action_space.encode_members(members)]
     assert np.mean(regrets == 0) > 0.8 and regrets.mean() < 0.002
 
 
