@@ -54,7 +54,7 @@ def demo(
         model = D3QNPER("MlpPolicy", make_batched_env(env, N_COPIES, scenario=chosen), seed=seed, device="cpu")
         rivals = {name: make_scheduler(name, held_out(chosen)) for name in _rivals(chosen)}
         episodes = episodes or min(max(round(DECISIONS / episode_length(chosen)), LEAST_EPISODES), MOST_EPISODES)
-        baseline = next(iter(rivals))
+        baseline = "dp" if _has_few_subsets(chosen) else "greedy"
         learning = LearningCurve(chosen, steps, baseline)
 
         typer.echo(f"Training for {steps:,} steps.", err=True)
@@ -79,11 +79,15 @@ def _rescuing(model: "D3QNPER") -> Iterator[None]:
         raise
 
 
-def _rivals(scenario: "Scenario") -> list[str]:
-    """The baseline first. Where subsets are too many to number, ``dp`` and ``ga`` would take too long."""
+def _has_few_subsets(scenario: "Scenario") -> bool:
+    """If not, ``dp`` and ``ga`` would take too long."""
     from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
 
+    return count_subsets(scenario.n_candidates, *scenario.sizes) <= MAX_ACTIONS
+
+
+def _rivals(scenario: "Scenario") -> list[str]:
     batteries_matter = scenario.ends_at != "last_pass" or scenario.reward.battery_exponent > 0
     rules = ["battery"] * batteries_matter + ["health"] * (scenario.faults.biased_share > 0)
-    papers = ["dp", "ga"] * (count_subsets(scenario.n_candidates, *scenario.sizes) <= MAX_ACTIONS)
+    papers = ["dp", "ga"] * _has_few_subsets(scenario)
     return [*papers, "greedy", *rules, "nearest", "random"]
