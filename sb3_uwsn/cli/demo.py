@@ -81,9 +81,9 @@ def _rescuing(model: "D3QNPER") -> Iterator[None]:
 
 def _has_few_subsets(scenario: "Scenario") -> bool:
     """If not, ``dp`` and ``ga`` would take too long."""
-    from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
+    from sb3_uwsn.subsets import can_be_numbered
 
-    return count_subsets(scenario.n_candidates, *scenario.sizes) <= MAX_ACTIONS
+    return can_be_numbered(scenario.n_candidates, scenario.sizes)
 
 
 def _rivals(scenario: "Scenario") -> list[str]:

@@ -22,7 +22,7 @@ from sb3_uwsn.files import atomic_write
 from sb3_uwsn.subsets import MemberListSpace, Subsets, SubsetSpace
 from sb3_uwsn.subsets.spaces import LAYOUTS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DESCRIPTION_FILE = "d3qn_per.json"
 WEIGHTS_FILE = "policy.pth"  # SB3's name
 _ONLINE = "q_net."

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sb3_uwsn.scenario.settings import Scenario
-from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
+from sb3_uwsn.subsets import can_be_numbered
 
 TRANSITIONS_PER_UPDATE = 64
 """A step of the simulator costs little beside an update, so updates are few and large."""
@@ -61,7 +61,7 @@ def recommended_hyperparameters(scenario: Scenario, n_copies: int, own_reward: b
         # Our rewards have nearly the form of the additive terms, so a quicker joint term would only add noise.
         "policy_kwargs": {"net_arch": [32], "joint_pace": 0.005},
     }
-    if count_subsets(scenario.n_candidates, *scenario.sizes) > MAX_ACTIONS and not is_flat:
+    if not can_be_numbered(scenario.n_candidates, scenario.sizes) and not is_flat:
         # A search costs more than an update, and a random subset of so many is unlike any good one.
         recommended |= {"learning_rate": LinearDecay(0.01), "batch_size": 128, "exploration_final_eps": 0.3}
         # The search picks whichever of the many items the network overrates, so its terms must stay smooth.

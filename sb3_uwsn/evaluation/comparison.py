@@ -29,7 +29,7 @@ from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of, scenario_of
 from sb3_uwsn.schedulers.one_step import checked
 from sb3_uwsn.schedulers.simple import Everyone
 from sb3_uwsn.schedulers.threshold import Threshold
-from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
+from sb3_uwsn.subsets import can_be_numbered
 
 __all__ = ["MAX_EPISODES", "MAX_SEED", "check_length", "compare", "episode_seeds", "held_out"]
 
@@ -239,7 +239,7 @@ def _baseline(wanted: str | None, things: dict[str, Any], scenario: Scenario) ->
             return name
     if wanted.partition(":")[0].lower() not in SCHEDULERS:
         raise InputError(f"the baseline {wanted!r} is neither a built-in scheduler nor one of {', '.join(things)}")
-    too_large = wanted == "dp" and count_subsets(scenario.n_candidates, *scenario.sizes) > MAX_ACTIONS
+    too_large = wanted == "dp" and not can_be_numbered(scenario.n_candidates, scenario.sizes)
     return next(iter(things)) if too_large else wanted
 
 

@@ -45,6 +45,9 @@ class JointTerm(nn.Module):
     :param make_mlp: :func:`mlp`, with the activation and the normalization given.
     """
 
+    outcome_in_value: th.Tensor
+    """1 if the state value holds the empty subset's weighed outcome, and 0 if the weights were trained without it."""
+
     def __init__(
         self,
         layout: Rows,
@@ -64,6 +67,8 @@ class JointTerm(nn.Module):
         in_place = {"inplace": True} if activation_fn is nn.ReLU else {}
         self.rho = nn.Sequential(activation_fn(**in_place), *make_mlp(width, further_layers, 1))
         self.value_net = make_mlp(self.n_context + width, net_arch, 1)
+        self.register_buffer("outcome_in_value", th.ones(1))
+        self.register_load_state_dict_pre_hook(_migrate_format_2)
 
     def encode(
         self, items: th.Tensor, context: th.Tensor, available: th.Tensor
@@ -83,3 +88,7 @@ class JointTerm(nn.Module):
         if outcomes:
             inputs.baddbmm_(th.stack(list(outcomes), 1).mT, self.from_outcomes.expand(inputs.shape[0], -1, -1))
         return self.rho(inputs)[..., 0]
+
+
+def _migrate_format_2(joint: JointTerm, weights: dict[str, th.Tensor], prefix: str, *_: object) -> None:
+    weights.setdefault(f"{prefix}outcome_in_value", th.zeros(1))

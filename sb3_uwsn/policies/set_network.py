@@ -53,7 +53,9 @@ class SetQNetwork(BasePolicy):
     hundred updates, and leave it the rest. All start at zero: nothing says beforehand what is good.
 
     The reference is the empty subset. Where subsets are many, and so large, that is too far from any real choice to
-    centre the advantages, and the first items take its place.
+    centre the advantages, and the first items take its place. Where it is empty, ``V`` also holds ``w`` times its first
+    outcome, which is then all that ``A(reference)`` has of the additive terms. Without that, ``w`` would start with the
+    wrong sign: the worst states are those in which a subset improves most on the empty one.
 
     :param space: An action space whose layout has a row for each item.
     :param net_arch: The hidden layers of ``phi``, ``u``, ``w`` and ``V``.
@@ -125,10 +127,18 @@ class SetQNetwork(BasePolicy):
             return self.score(encoding, subsets)
         if has_reference:
             scores = self.score(encoding, th.cat([subsets, self.reference.expand(subsets.shape[0], 1, -1)], 1))
-            return scores[:, :-1] + (encoding.value - scores[:, -1:])
+            return scores[:, :-1] + (self.state_value(encoding) - scores[:, -1:])
         scores = self.score(encoding, subsets)
         of_all = scores if members is None else self.score(encoding, self.all_subsets())
         return scores + (encoding.value - of_all.mean(1, keepdim=True))
+
+    def state_value(self, encoding: Encoding) -> th.Tensor:
+        """``V`` (batch, 1)."""
+        if self.joint is None or not (self.scores_all and self.n_outcomes):
+            return encoding.value
+        nothing = encoding.amounts.new_zeros(encoding.amounts.shape[0], 1)
+        outcome, *_ = self.layout.outcomes([nothing] * (encoding.amounts.shape[1] - 1), encoding.context)
+        return encoding.value.addcmul(encoding.weight, outcome * self.joint.outcome_in_value)
 
     def additive_terms(self, items: th.Tensor, context: th.Tensor) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
         """``w`` (batch, 1), each item's ``c * cost + u`` (batch, n_items), and their share of ``V`` (batch, 1)."""

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from sb3_uwsn.readers.cleaning import CLOCK_SLACK, JITTER, Fixes, find_wild
+from sb3_uwsn.readers.tables import Table
 
 MAX_SPEED = 60.0
 """No node is faster, m/s."""
@@ -19,6 +20,16 @@ LONGEST_HOLD = 600.0
 """s. Beside a gap or an end, a fix stands for as long as the node takes to move ``JITTER``, and no longer than this."""
 
 NOWHERE = complex(np.nan, np.nan)
+
+
+def usable_fixes(table: Table, is_placed: np.ndarray, seconds: np.ndarray, names: pd.Categorical) -> np.ndarray:
+    """Which rows of a table have a position, a time and a name. The others are counted as dropped."""
+    usable = table.drop(~is_placed, "without a position")
+    usable &= table.drop(usable & np.isnan(seconds), "without a time")
+    usable &= table.drop(usable & names.isna(), "without a name")
+    if not usable.any():
+        raise table.error(f"has no usable fix (dropped {table.summary()})")
+    return usable
 
 
 def sound_fixes(nodes: np.ndarray, times: np.ndarray, points: np.ndarray) -> tuple[Fixes, np.ndarray]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sb3_uwsn.readers.cleaning import Fixes
 from sb3_uwsn.readers.geo import Origin
-from sb3_uwsn.readers.paths import NOWHERE, sound_fixes
+from sb3_uwsn.readers.paths import NOWHERE, sound_fixes, usable_fixes
 from sb3_uwsn.readers.positions import read_positions
 from sb3_uwsn.readers.tables import Roles, Table
 from sb3_uwsn.readers.times import read_times
@@ -57,11 +57,7 @@ def read_gps(path: str | PathLike[str] | GpsFile | pd.DataFrame, **options: Any)
     if node is None or table.numbers_rows(node):
         raise table.missing_error("the nodes", "node: ...")
     names = table.names(node)
-    usable = table.drop(~positions.known, "without a position")
-    usable &= table.drop(usable & np.isnan(times.seconds), "without a time")
-    usable &= table.drop(usable & names.isna(), "without a node")
-    if not usable.any():
-        raise table.error(f"has no usable fix (dropped {table.summary()})")
+    usable = usable_fixes(table, positions.known, times.seconds, names)
 
     seconds, start = times.from_start()
     points = np.full(len(usable), NOWHERE)

@@ -13,6 +13,7 @@ from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.readers.cells import listing
 from sb3_uwsn.readers.cleaning import JITTER, Fixes, find_breaks, find_moored, find_wild, runs
 from sb3_uwsn.readers.geo import Origin
+from sb3_uwsn.readers.paths import usable_fixes
 from sb3_uwsn.readers.positions import read_depths, read_positions
 from sb3_uwsn.readers.tables import Roles, Table
 from sb3_uwsn.readers.times import read_times
@@ -88,11 +89,7 @@ def tracks_and_start(
     if times is None:
         raise table.missing_error("the time", "time: ...")
     targets = _read_targets(table)
-    usable = table.drop(~positions.known, "without a position")
-    usable &= table.drop(usable & np.isnan(times.seconds), "without a time")
-    usable &= table.drop(usable & targets.isna(), "without a name")
-    if not usable.any():
-        raise table.error(f"has no usable fix (dropped {table.summary()})")
+    usable = usable_fixes(table, positions.known, times.seconds, targets)
 
     seconds, start = times.from_start()
     rows = np.flatnonzero(usable)

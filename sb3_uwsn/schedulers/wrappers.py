@@ -16,7 +16,7 @@ from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.groups import Reward
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
-from sb3_uwsn.subsets import MAX_ACTIONS, count_subsets
+from sb3_uwsn.subsets import MAX_ACTIONS, can_be_numbered
 
 Normalizer = Callable[[np.ndarray], np.ndarray]
 
@@ -156,7 +156,7 @@ def _observation_kind(model: Any, scenario: Scenario, observation_fn: Observatio
     actions = getattr(model, "action_space", None)
     scale = measure_scale(scenario)
     shapes = {}
-    may_be_paper = observation_fn is None and count_subsets(scenario.n_candidates, *scenario.sizes) <= MAX_ACTIONS
+    may_be_paper = observation_fn is None and can_be_numbered(scenario.n_candidates, scenario.sizes)
     kinds = ("nodes", "health", "paper") if may_be_paper else ("nodes", "health")
     for kind in sorted(kinds, key=lambda kind: kind != scenario.observation):
         observer = make_observer(scenario.replace(observation=kind), scale, observation_fn)

@@ -7,6 +7,7 @@ from sb3_uwsn.subsets.spaces import (
     MemberListSpace,
     Subsets,
     SubsetSpace,
+    can_be_numbered,
     count_subsets,
     subset_space,
 )
@@ -25,6 +26,7 @@ __all__ = [
     "ScoreLayout",
     "SubsetSpace",
     "Subsets",
+    "can_be_numbered",
     "count_subsets",
     "subset_space",
 ]

@@ -187,10 +187,14 @@ class MemberListSpace(Subsets, spaces.MultiDiscrete):
         return valid_entries(np.asarray(available, bool), self.min_size, self.max_size)
 
 
+def can_be_numbered(n_items: int, size: Size) -> bool:
+    """Whether there are at most ``MAX_ACTIONS`` subsets, so that each can have a number, and all can be tried."""
+    return count_subsets(n_items, *np.broadcast_to(size, 2).tolist()) <= MAX_ACTIONS
+
+
 def subset_space(n_items: int, size: Size, layout: Any = None) -> SubsetSpace | MemberListSpace:
     """A :class:`SubsetSpace` up to ``MAX_ACTIONS`` subsets, and a :class:`MemberListSpace` beyond."""
-    is_small = count_subsets(n_items, *np.broadcast_to(size, 2).tolist()) <= MAX_ACTIONS
-    return (SubsetSpace if is_small else MemberListSpace)(n_items, size, layout)
+    return (SubsetSpace if can_be_numbered(n_items, size) else MemberListSpace)(n_items, size, layout)
 
 
 def _whole_numbers(actions: Any, count: int, most: int) -> np.ndarray:

@@ -112,9 +112,9 @@ def test_a_buffer_that_does_not_fit_is_refused(other, reason, tmp_path):
 
 
 def test_newer_formats_are_refused(saved):
-    replace_member(saved, "d3qn_per.json", json.dumps({"format_version": 3}))
+    replace_member(saved, "d3qn_per.json", json.dumps({"format_version": 4}))
     for load in (D3QNPER.load, load_policy):
-        with pytest.raises(ValueError, match="version 3"):
+        with pytest.raises(ValueError, match="version 4"):
             load(saved)
     buffer = small_model().replay_buffer
     buffer.format_version = 2

@@ -161,6 +161,14 @@ def test_a_shared_network_of_format_1_gives_the_same_q_values_and_trains_on():
     assert model.learn(80, reset_num_timesteps=False).num_timesteps == 480
 
 
+def test_a_model_of_format_2_gives_the_same_q_values_also_when_saved_again(tmp_path):
+    expected = json.loads((STORED / "expected_v2.json").read_text())
+    model = D3QNPER.load(STORED / "model_v2.zip")
+    model.save(tmp_path / "again.zip")
+    for each in (model, load_policy(STORED / "model_v2.zip"), load_policy(tmp_path / "again.zip")):
+        th.testing.assert_close(each.q_net(th.tensor([expected["observation"]]))[0], th.tensor(expected["q_values"]))
+
+
 def test_maskable_ppo_learns_with_the_set_policy_and_reloads(tmp_path):
     env = make_batched_env("UWSNTrack-v0", 64, seed=0)
     options = {"n_steps": 8, "batch_size": 256, "n_epochs": 2, "gamma": 0.4, "learning_rate": 0.01}
@@ -171,3 +179,10 @@ def test_maskable_ppo_learns_with_the_set_policy_and_reloads(tmp_path):
     assert excess["ppo"] < excess["nearest"] / 2
     with pytest.raises(InputError, match="needs a SubsetSpace"):
         MaskablePPO(MaskableSetPolicy, "CartPole-v1")
+
+
+def test_a_dozen_updates_already_beat_dp():
+    model = D3QNPER("MlpPolicy", "UWSNTrack-v0", seed=0).learn(1700)
+    costs = compare({"model": model}, n_episodes=200, equal_terms=False).summary["cost"]
+    assert model._n_updates <= 12
+    assert costs["model"] < costs["dp"]

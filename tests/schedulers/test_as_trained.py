@@ -62,7 +62,7 @@ def test_a_model_acts_as_in_its_own_environment(algorithm, reward, tmp_path):
 def test_a_model_that_was_trained_to_save_energy_saves_it(tmp_path):
     thrifty = {"energy_weight": 10}
     env = gym.make("UWSNTrack-v0", reward=thrifty)
-    D3QNPER("MlpPolicy", env, train_freq=8, seed=0).learn(3000).save(tmp_path / "model.zip")
+    D3QNPER("MlpPolicy", env, seed=0).learn(3000).save(tmp_path / "model.zip")
     energy = compare({"model": tmp_path / "model.zip"}, n_episodes=40).summary["energy"]
     at_home = compare({"model": tmp_path / "model.zip"}, n_episodes=40, reward=thrifty).summary["energy"]
     assert energy["model"] == at_home["model"] < 0.85 * energy["dp"]
