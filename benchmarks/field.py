@@ -39,6 +39,7 @@ CASES = {
     "No silences": {"n_bursts": 1, "n_calls": 400},
     "Silences of hours": {"silence": 10_000, "n_bursts": 10},
     "Each buoy misses half the bursts": {"deaf": 0.5},
+    "Far buoys miss most calls": {"reach": 1600, "errors": Errors(4, 7, 800, 6, 0.05, 25)},
 }
 
 

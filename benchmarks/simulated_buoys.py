@@ -20,6 +20,9 @@ class Errors(NamedTuple):
     stray: float = 0.0
 
 
+USUAL = Errors()
+
+
 class Trial(NamedTuple):
     log: pd.DataFrame
     times: np.ndarray
@@ -69,10 +72,13 @@ def hop(generator, times, radius):
     return path
 
 
-def simulate(seed, errors=Errors(), n_buoys=4, n_bursts=20, n_calls=15, silence=300, radius=1300, move=swim, deaf=0.0):  # noqa: B008
+def simulate(
+    seed, errors=USUAL, n_buoys=4, n_bursts=20, n_calls=15, silence=300, radius=1300, move=swim, deaf=0.0, reach=np.inf
+):
     """Buoys on a ring of ``radius`` m hear nine calls in ten, each after the sound's travel.
 
-    Each is deaf to a whole burst with the probability ``deaf``.
+    Each is deaf to a whole burst with the probability ``deaf``, and misses more calls the nearer they are to
+    ``reach`` m away, down to one in ten.
     """
     generator = np.random.default_rng(seed)
     times = call_times(generator, n_bursts, n_calls, silence)
@@ -99,6 +105,6 @@ def simulate(seed, errors=Errors(), n_buoys=4, n_bursts=20, n_calls=15, silence=
         "y": buoys[..., 1],
     }
     log = pd.DataFrame({name: values.ravel() for name, values in columns.items()})
-    is_heard = generator.random(len(log)) < 0.9
+    is_heard = generator.random(len(log)) < np.clip(1.3 - 1.2 * np.hypot(east, north).ravel() / reach, 0.1, 0.9)
     is_heard &= (generator.random((n_bursts, n_buoys)) >= deaf).repeat(n_calls, axis=0).ravel()
     return Trial(log[is_heard].sort_values("time"), times, path, biases)

@@ -18,14 +18,14 @@ from sb3_uwsn.tracking.angles import (
     cross_range_variance,
     curvature_variance,
     project,
-    sight,
 )
 from sb3_uwsn.tracking.outliers import WILD_VARIANCE, judge
 from sb3_uwsn.tracking.quadrature import GOOD, on_position, position_moments
 from sb3_uwsn.tracking.state import OFFSET, Tracker, absorb, first_state, n_states, position_variance
 
-BROAD = 0.3
-"""A track is broad once its spread is this share of the range of a node that reports."""
+FORETOLD = 1.0
+"""A track foretells a lone bearing if its standard deviation is under this, rad. Simulation chose it: at a quarter of
+that, the lone bearings of a near node seem to tell the range."""
 
 VAGUE = 0.25
 """It is vague once its spread across a line of sight is this share of that line, and of the array. Simulation chose
@@ -40,13 +40,18 @@ MOST_STRETCH = 2.0
 
 
 @inner
-def is_broad(tracker: Tracker, detections: np.ndarray) -> bool:
-    """Whether some bearing is far from linear over the track's spread."""
-    variance = position_variance(tracker)
-    for i in range(len(detections)):
-        if variance > (BROAD * sight(tracker.model, tracker.mean, tracker.nodes[detections[i].node]).flat) ** 2:
-            return True
-    return False
+def _doubt_across(tracker: Tracker, detection: Record, work: np.ndarray) -> tuple[float, float]:
+    """The standard deviation in m of what the track predicts across a bearing's line of sight, and its range."""
+    angle = angle_of(tracker, detection, tracker.mean, False)
+    variance = covariance_along(tracker, tracker.nodes[detection.node], angle, angle.across, angle.bias_slope, work[0])
+    return math.sqrt(max(variance, 0.0)), angle.range
+
+
+@inner
+def foretells(tracker: Tracker, detection: Record, work: np.ndarray) -> bool:
+    """Whether the track says at least roughly in which direction a node will hear the target."""
+    doubt, distance = _doubt_across(tracker, detection, work)
+    return doubt < FORETOLD * distance
 
 
 @inner
@@ -62,10 +67,8 @@ def is_vague(tracker: Tracker, detections: np.ndarray, work: np.ndarray) -> bool
         baseline = max(baseline, math.hypot(node.east - first.east, node.north - first.north))
     for i in range(len(detections)):
         if math.isfinite(detections[i].azimuth):
-            angle = angle_of(tracker, detections[i], tracker.mean, False)
-            node = tracker.nodes[detections[i].node]
-            variance = covariance_along(tracker, node, angle, angle.across, angle.bias_slope, work[0])
-            if variance > (VAGUE * max(angle.range, baseline)) ** 2:
+            doubt, distance = _doubt_across(tracker, detections[i], work)
+            if doubt > VAGUE * max(distance, baseline):
                 return True
     return False
 

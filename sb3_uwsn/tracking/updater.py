@@ -15,7 +15,7 @@ from sb3_uwsn.tracking.calibration import admit_reporters
 from sb3_uwsn.tracking.deleter import CONTRADICTION, count_strike
 from sb3_uwsn.tracking.fix import update_at_fix
 from sb3_uwsn.tracking.outliers import judge
-from sb3_uwsn.tracking.persistent import is_broad, is_vague, update_on_predicted_line, update_vague_track
+from sb3_uwsn.tracking.persistent import foretells, is_vague, update_on_predicted_line, update_vague_track
 from sb3_uwsn.tracking.readings import update_with_reading
 from sb3_uwsn.tracking.state import Tracker, n_states, position_variance
 
@@ -132,10 +132,10 @@ def update(tracker: Tracker, detections: np.ndarray) -> float:
     work = np.empty((4, n_states(tracker)))
 
     n_contradicting = 0
-    # Where errors persist, this module's update is left only the lone bearings of a broad track, and the fixes in 3-D.
+    # Where errors persist, this module's update is left only the lone bearings that surprise, and the fixes in 3-D.
     persists = model.persistent_variance > 0
     can_cross = len(detections) > 1
-    keeps_line = persists and (can_cross or not is_broad(tracker, detections))
+    keeps_line = persists and (can_cross or foretells(tracker, detections[0], work))
     needs_fix = persists and can_cross and is_vague(tracker, detections, work)
     if needs_fix and model.dimensions == 2:
         n_contradicting = update_vague_track(tracker, detections, work)

@@ -185,3 +185,12 @@ def test_the_filters_track_uses_no_later_bearing():
     reports["azimuth"][reports["step"] >= 40] += 1
     spoiled = run_everyone(replace(track.recording, reports=reports)).positions
     assert (spoiled[:40] == track.filtered.positions[:40]).all() and (spoiled[40] != track.filtered.positions[40]).any()
+
+
+def test_the_lone_bearings_of_a_near_buoy_do_not_seem_to_tell_the_range():
+    """A filter knows less than the smoother, so its ellipse should hardly ever be much smaller."""
+    is_sharper = []
+    for seed in range(4):
+        track = tracked(simulate(seed, Errors(4, 7, 800, 6, 0.05, 25), reach=1600, n_bursts=12))
+        is_sharper.append(np.linalg.det(track.filtered.covariances) < np.linalg.det(track.smoothed.covariances) / 2)
+    assert np.mean(is_sharper) < 0.05
