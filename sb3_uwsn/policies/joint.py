@@ -46,7 +46,7 @@ class JointTerm(nn.Module):
     """
 
     outcome_in_value: th.Tensor
-    """1 if the state value holds the empty subset's weighed outcome, and 0 if the weights were trained without it."""
+    """The share of the empty subset's weighed outcome that the state value holds. In format 2 it was none."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class JointTerm(nn.Module):
         in_place = {"inplace": True} if activation_fn is nn.ReLU else {}
         self.rho = nn.Sequential(activation_fn(**in_place), *make_mlp(width, further_layers, 1))
         self.value_net = make_mlp(self.n_context + width, net_arch, 1)
-        self.register_buffer("outcome_in_value", th.ones(1))
+        self.register_buffer("outcome_in_value", th.full((1,), 0.5))
         self.register_load_state_dict_pre_hook(_migrate_format_2)
 
     def encode(

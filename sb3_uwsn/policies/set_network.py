@@ -53,9 +53,11 @@ class SetQNetwork(BasePolicy):
     hundred updates, and leave it the rest. All start at zero: nothing says beforehand what is good.
 
     The reference is the empty subset. Where subsets are many, and so large, that is too far from any real choice to
-    centre the advantages, and the first items take its place. Where it is empty, ``V`` also holds ``w`` times its first
-    outcome, which is then all that ``A(reference)`` has of the additive terms. Without that, ``w`` would start with the
-    wrong sign: the worst states are those in which a subset improves most on the empty one.
+    centre the advantages, and the first items take its place.
+
+    ``V`` also holds half of ``w`` times the empty subset's first outcome, which leaves ``w`` a nearly centred input.
+    With none, ``w`` would start with the wrong sign: the worst states are those in which a subset improves most on the
+    empty one. With all, it would take up the errors of ``V``.
 
     :param space: An action space whose layout has a row for each item.
     :param net_arch: The hidden layers of ``phi``, ``u``, ``w`` and ``V``.
