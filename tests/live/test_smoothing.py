@@ -192,5 +192,5 @@ def test_the_lone_bearings_of_a_near_buoy_do_not_seem_to_tell_the_range():
     is_sharper = []
     for seed in range(4):
         track = tracked(simulate(seed, Errors(4, 7, 800, 6, 0.05, 25), reach=1600, n_bursts=12))
-        is_sharper.append(np.linalg.det(track.filtered.covariances) < np.linalg.det(track.smoothed.covariances) / 2)
+        is_sharper.extend(np.linalg.det(track.filtered.covariances) < np.linalg.det(track.smoothed.covariances) / 2)
     assert np.mean(is_sharper) < 0.05
