@@ -91,7 +91,7 @@ class Actions(nn.Module, ABC):
         return values if values.shape[1] == 1 else values.mean(dim=1, keepdim=True)
 
 
-def _draw_columns(valid: np.ndarray) -> np.ndarray:
+def draw_columns(valid: np.ndarray) -> np.ndarray:
     """The index of one true entry along the last axis, each with the same chance."""
     ranks = valid.cumsum(axis=-1)
     return (ranks > np.random.randint(ranks[..., -1:])).argmax(axis=-1)
@@ -119,9 +119,7 @@ class DiscreteActions(Actions):
         return valid.gather(1, actions)
 
     def random(self, n_rows: int, valid: np.ndarray | None) -> np.ndarray:
-        return (
-            np.random.randint(int(self.space.n), size=(n_rows, 1)) if valid is None else _draw_columns(valid)[:, None]
-        )
+        return np.random.randint(int(self.space.n), size=(n_rows, 1)) if valid is None else draw_columns(valid)[:, None]
 
 
 class BranchingActions(Actions):
@@ -156,4 +154,4 @@ class BranchingActions(Actions):
             return np.random.randint(self.space.nvec, size=(n_rows, len(self.space.nvec)))
         columns = self.branches.columns.numpy(force=True)
         is_a_choice = np.arange(columns.shape[1]) < self.space.nvec[:, None]
-        return _draw_columns(valid[:, columns] & is_a_choice)
+        return draw_columns(valid[:, columns] & is_a_choice)

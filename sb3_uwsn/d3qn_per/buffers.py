@@ -48,10 +48,11 @@ def _as_arrays(observation: Any) -> Any:
     return np.asarray(observation)
 
 
-def _require_finite(name: str, values: Any) -> None:
+def require_finite(name: str, values: Any) -> None:
+    """Refuse what an environment gave, if it holds NaN or infinity."""
     if isinstance(values, dict):
         for key, part in values.items():
-            _require_finite(f"{name} {key!r}", part)
+            require_finite(f"{name} {key!r}", part)
     elif (first := first_non_finite(values)) is not None:
         raise InputError(
             f"The environment gave a non-finite {name}: {np.atleast_1d(values)[first]} at index {first}, where the "
@@ -142,9 +143,9 @@ class UniformReplayBuffer(NStepReplayBuffer):
         self, obs: Any, next_obs: Any, action: np.ndarray, reward: np.ndarray, done: np.ndarray, infos: list[dict]
     ) -> None:
         """Store one transition from each environment. A non-finite value raises, and leaves the buffer as it was."""
-        _require_finite("observation", obs)
-        _require_finite("observation", next_obs)
-        _require_finite("reward", reward)
+        require_finite("observation", obs)
+        require_finite("observation", next_obs)
+        require_finite("reward", reward)
         if self._is_interrupted:
             self._end_running_episodes()
         self.timeouts[self.pos] = 0

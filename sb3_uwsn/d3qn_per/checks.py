@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, is_vecenv_wrapped
 
 from sb3_uwsn.d3qn_per.actions import mask_width
 from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuffer
+from sb3_uwsn.d3qn_per.team_buffer import TeamReplayBuffer
 from sb3_uwsn.d3qn_per.vec_envs import is_rescaled_by_gymnasium
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.subsets import AVAILABLE, Rows
@@ -39,6 +40,13 @@ def uses_priorities(prioritized: bool | None, buffer_class: type | None) -> bool
             f"{'has' if has_priorities else 'has no'} priorities. Leave one of them unset."
         )
     return has_priorities
+
+
+def team_buffer_class(given: type | None) -> type:
+    """The class of a team's replay buffer."""
+    if given is not None and not issubclass(given, TeamReplayBuffer):
+        raise InputError(f"A team learns from single agents, so {given.__name__} must derive from TeamReplayBuffer.")
+    return given or TeamReplayBuffer
 
 
 def check_training(model: Any) -> None:
@@ -77,9 +85,9 @@ def says_more_than_observations(masks: np.ndarray, observations: Any, policy: An
     observed = policy.observed_mask(th.as_tensor(observations, device=policy.device)).numpy(force=True)
     if np.array_equal(observed, masks):
         return False
-    layout = policy.action_space.layout
-    marks_available = isinstance(layout, Rows) and layout.marks_available
-    if marks_available and not np.isin(layout.split(observations)[0][..., AVAILABLE], (0, 1)).all():
+    layout = getattr(policy.action_space, "layout", None)
+    marks = layout.split(observations)[0][..., AVAILABLE] if isinstance(layout, Rows) and layout.marks_available else 0
+    if not np.isin(marks, (0, 1)).all():
         raise InputError(
             "The valid actions are read from the observation, but a wrapper has changed the columns that hold them. "
             f"Remove it, or {_WITHOUT_LAYOUT}."

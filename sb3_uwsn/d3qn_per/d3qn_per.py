@@ -23,7 +23,7 @@ from sb3_uwsn.d3qn_per.buffers import PrioritizedReplayBuffer, UniformReplayBuff
 from sb3_uwsn.d3qn_per.hyperparameters import DEFAULTS, DQN_DEFAULTS, resolve
 from sb3_uwsn.d3qn_per.masked_dqn import MaskedDQN
 from sb3_uwsn.d3qn_per.normalization import describe_statistics
-from sb3_uwsn.d3qn_per.policies import CnnPolicy, D3QNPolicy, MlpPolicy, MultiInputPolicy
+from sb3_uwsn.d3qn_per.policies import CnnPolicy, D3QNPolicy, MlpPolicy, MultiInputPolicy, is_team
 from sb3_uwsn.d3qn_per.storage import (
     PathOrFile,
     archive_path,
@@ -33,6 +33,7 @@ from sb3_uwsn.d3qn_per.storage import (
     read_description,
     write_archive,
 )
+from sb3_uwsn.d3qn_per.team_buffer import TeamReplayBuffer
 from sb3_uwsn.d3qn_per.update import LOSSES, as_batch, compute_gradients
 from sb3_uwsn.d3qn_per.vec_envs import env_attribute, is_rescaled_by_gymnasium
 from sb3_uwsn.errors import InputError
@@ -156,7 +157,10 @@ class D3QNPER(MaskedDQN):
 
     def _setup_model(self) -> None:
         checks.check_action_space(self.action_space)
-        if self.replay_buffer_class in (None, *OWN_BUFFERS):
+        if is_team(self.action_space, self.policy_kwargs):
+            self.replay_buffer_class = checks.team_buffer_class(self.replay_buffer_class)
+            self.per_alpha *= self.prioritized
+        elif self.replay_buffer_class in (None, *OWN_BUFFERS):
             self.replay_buffer_class = PrioritizedReplayBuffer if self.prioritized else UniformReplayBuffer
         # SB3 builds the policy and the buffer from these attributes, and drops n_steps once a buffer class is set.
         policy_kwargs = self.policy_kwargs
@@ -174,7 +178,9 @@ class D3QNPER(MaskedDQN):
         self.n_steps = n_steps
 
     def _buffer_arguments(self) -> dict[str, Any]:
-        priorities = {"alpha": self.per_alpha, "beta": self.per_beta} if self.prioritized else {}
+        priorities = {"alpha": self.per_alpha, "beta": self.per_beta}
+        if not issubclass(self.replay_buffer_class or object, PrioritizedReplayBuffer):
+            priorities = {}
         return {"n_steps": self.n_steps, "gamma": self.gamma, **priorities, **self.replay_buffer_kwargs}
 
     def _inspect_env(self) -> None:
@@ -243,6 +249,9 @@ class D3QNPER(MaskedDQN):
             buffer.beta = 1.0 - (1.0 - self.per_beta) * max(self._current_progress_remaining, 0.0)
             self.logger.record("train/per_beta", buffer.beta)
 
+        if isinstance(buffer, TeamReplayBuffer):
+            self._adjust_price(buffer)
+
         compute = self._compiled_update if self.compile else compute_gradients
         losses = []
         for _ in range(gradient_steps):
@@ -264,6 +273,13 @@ class D3QNPER(MaskedDQN):
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/loss", sum(losses) / max(gradient_steps, 1))
+
+    def _adjust_price(self, buffer: TeamReplayBuffer) -> None:
+        networks: Any = self.q_net, self.q_net_target
+        price = buffer.price_control.adjusted(networks[0].price.item())
+        for network in networks:
+            network.price.fill_(price)
+        self.logger.record("train/price", price)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_compiled_update"]

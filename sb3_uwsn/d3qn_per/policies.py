@@ -21,10 +21,13 @@ from sb3_uwsn.d3qn_per.dueling import BranchingQNetwork, DuelingQNetwork
 from sb3_uwsn.d3qn_per.finite import first_non_finite
 from sb3_uwsn.d3qn_per.masks import as_masks
 from sb3_uwsn.d3qn_per.set_actions import MemberListActions, NumberedSetActions
+from sb3_uwsn.d3qn_per.team_actions import TeamActions
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.policies.masks import SubsetMask, check_layout
 from sb3_uwsn.policies.set_network import SetQNetwork
+from sb3_uwsn.policies.team import TeamMask, TeamQNetwork, check_rows
 from sb3_uwsn.subsets import MemberListSpace, Subsets, SubsetSpace
+from sb3_uwsn.teams import TeamSpace
 
 # Parts that a stored description can name.
 EXTRACTORS = (FlattenExtractor, NatureCNN, CombinedExtractor)
@@ -76,19 +79,27 @@ def _is_in_mode(module: nn.Module, training: bool) -> bool:
     return True
 
 
+def is_team(space: spaces.Space, policy_kwargs: dict[str, Any]) -> bool:
+    """Whether a policy with these arguments lets the agents of a team share one network."""
+    is_flattened = policy_kwargs.get("features_extractor_class", FlattenExtractor) is FlattenExtractor
+    is_wanted = all(policy_kwargs.get(switch, True) for switch in ("shared_weights", "reads_layout"))
+    return isinstance(space, TeamSpace) and is_flattened and is_wanted
+
+
 class D3QNPolicy(DQNPolicy):
     """Policy with an online and a target Q-network. It takes the arguments of SB3's ``DQNPolicy``, and:
 
     :param dueling: Split the last layer into a state value and advantages
     :param layer_norm: Normalize each hidden layer before its activation, and a learned extractor's features
-    :param shared_weights: On a subset action space that allows it, score all items with the same weights.
-        A custom features extractor turns this off.
+    :param shared_weights: On a subset action space that allows it, score all items with the same weights, and on
+        a team's, let all agents share one network. A custom features extractor turns this off.
     :param reads_layout: On a subset action space with a layout, read the valid actions from the observation. Without
         it, wrappers may change observations freely, weights are not shared, and ``predict`` needs ``action_masks``.
     :param set_arch: With shared weights, the hidden layers of the :class:`~sb3_uwsn.policies.SetQNetwork`'s joint term.
         ``D3QNPER`` gives a new model one layer of 32 units.
     :param joint_pace: How fast that term learns beside the additive ones
     :param reads_outcomes: Whether that network is told what a subset would leave, where the layout offers it
+    :param temperature: That of a :class:`~sb3_uwsn.policies.team.TeamQNetwork`
     """
 
     action_space: Any  # whichever `make_actions` accepts
@@ -107,12 +118,14 @@ class D3QNPolicy(DQNPolicy):
         set_arch: Sequence[int] = (),
         joint_pace: float = 1.0,
         reads_outcomes: bool = True,
+        temperature: float = 0.0,
         **kwargs: Any,
     ) -> None:
         self.dueling = dueling
         self.layer_norm = layer_norm
         self.shared_weights = shared_weights
         self.reads_layout = reads_layout
+        self.temperature = float(temperature)
         self.set_options = {
             "set_arch": [int(width) for width in set_arch],
             "joint_pace": float(joint_pace),
@@ -125,8 +138,7 @@ class D3QNPolicy(DQNPolicy):
         self.shared_weights = (
             self.shared_weights
             and self.reads_layout
-            and isinstance(space, Subsets)
-            and space.shares_weights
+            and (isinstance(space, TeamSpace) or (isinstance(space, Subsets) and space.shares_weights))
             and self.features_extractor_class is FlattenExtractor
         )
         self.actions = self.make_actions()
@@ -158,6 +170,9 @@ class D3QNPolicy(DQNPolicy):
             check_layout(space, self.observation_space)
             mask = SubsetMask(space)
         match space:
+            case TeamSpace() if self.shared_weights:
+                check_rows(space, self.observation_space)
+                return TeamActions(space, TeamMask(space))
             case SubsetSpace() if self.shared_weights:
                 return NumberedSetActions(space, mask)
             case MemberListSpace() if self.shared_weights:
@@ -169,6 +184,9 @@ class D3QNPolicy(DQNPolicy):
         raise InputError(f"D3QNPER needs Discrete or MultiDiscrete actions, not {space}.")
 
     def make_q_net(self) -> Any:
+        if isinstance(self.actions, TeamActions):
+            layers = self.net_arch, self.activation_fn, self.dueling, self.layer_norm
+            return TeamQNetwork(self.action_space, *layers, self.temperature)
         if self.shared_weights:
             options: dict[str, Any] = {"dueling": self.dueling, "layer_norm": self.layer_norm, **self.set_options}
             return SetQNetwork(self.action_space, self.net_arch, self.activation_fn, **options)
@@ -253,6 +271,10 @@ class D3QNPolicy(DQNPolicy):
         """What ``greedy()`` predicts, but each row has the chance ``epsilon`` of a random valid action instead."""
         if not epsilon:
             return greedy()
+        if isinstance(self.actions, TeamActions):
+            actions, state = greedy()
+            choices: Any = self._choices(self.obs_to_tensor(observation)[0])
+            return self.actions.explore(actions, choices.numpy(force=True), epsilon), state
         n_rows = _count_rows(observation, self.observation_space)
         (explorers,) = (np.random.random(n_rows) < epsilon).nonzero()
         if len(explorers) == 0:
@@ -268,7 +290,8 @@ class D3QNPolicy(DQNPolicy):
         return (actions if batched else actions.squeeze(axis=0)), state
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("dueling", "layer_norm", "shared_weights", "reads_layout")}
+        names = ("dueling", "layer_norm", "shared_weights", "reads_layout", "temperature")
+        own = {name: getattr(self, name) for name in names}
         return super()._get_constructor_parameters() | own | self.set_options
 
 

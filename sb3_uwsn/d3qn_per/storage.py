@@ -21,6 +21,7 @@ from sb3_uwsn.errors import InputError
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.subsets import MemberListSpace, Subsets, SubsetSpace
 from sb3_uwsn.subsets.spaces import LAYOUTS
+from sb3_uwsn.teams import TeamSpace
 
 FORMAT_VERSION = 3
 DESCRIPTION_FILE = "d3qn_per.json"
@@ -46,6 +47,8 @@ def _space_to_json(space: spaces.Space) -> dict[str, Any]:
             return {"type": "Subset", "subset": space.to_json()}
         case MemberListSpace():
             return {"type": "MemberList", "subset": space.to_json()}
+        case TeamSpace():
+            return {"type": "Team", "team": space.to_json()}
         case spaces.Discrete():
             return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
         case spaces.MultiDiscrete():
@@ -66,6 +69,8 @@ def _space_from_json(stored: dict[str, Any]) -> spaces.Space:
             return SubsetSpace.from_json(stored["subset"])
         case "MemberList":
             return MemberListSpace.from_json(stored["subset"])
+        case "Team":
+            return TeamSpace(**stored["team"])
         case "Discrete":
             return spaces.Discrete(stored["n"], start=stored["start"])
         case "MultiDiscrete":
@@ -121,6 +126,8 @@ def describe(policy: D3QNPolicy, **details: Any) -> dict[str, Any]:
     }
     if policy.shared_weights:
         arguments |= policy.set_options
+    if policy.temperature:
+        arguments["temperature"] = policy.temperature
     if policy.layer_norm:
         arguments["layer_norm"] = True
     if not policy.reads_layout:
