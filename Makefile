@@ -14,7 +14,7 @@ test: .venv/installed-dev
 
 # Compiled code reads past the end of an array without a word, unless it is built to check.
 test-bounds: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/core tests/live/test_tracker.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/core tests/live/test_tracker.py tests/watch/test_env.py
 
 # Another Numba would empty the kernel cache of the main environment, so this one has its own.
 test-lowest: $(LOWEST)/installed
@@ -45,5 +45,5 @@ $(LOWEST)/installed: pyproject.toml constraints.txt .ci/lowest.py
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(PYTHON) .ci/lowest.py > $(LOWEST)/constraints.txt
 	$(LOWEST)/bin/pip install --constraint $(LOWEST)/constraints.txt torch==2.13.0
-	$(LOWEST)/bin/pip install --constraint $(LOWEST)/constraints.txt --editable ".[zoo,dask,onnx,stonesoup]" pytest hypothesis
+	$(LOWEST)/bin/pip install --constraint $(LOWEST)/constraints.txt --editable ".[zoo,dask,onnx,stonesoup,pettingzoo]" pytest hypothesis
 	touch $@

@@ -31,6 +31,7 @@ nav:
       - Settings: settings.md
       - Environments: environments.md
       - Schedulers: schedulers.md
+      - The watch: watch.md
       - Extending: extending.md
       - D3QNPER: d3qn_per.md
       - The set network: set_network.md

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 ROUNDS, SECONDS = 9, 0.04
+IDS = ("UWSNTrack-v0", "UWSNTrackPaper-v0", "UWSNLifetime-v0", "UWSNFaulty-v0")  # which every checkout has
 
 
 def workloads():
@@ -22,7 +23,7 @@ def workloads():
     import numpy as np
     from steps import batched, single
 
-    from sb3_uwsn import ENV_IDS, OnlineTracker, Scenario, make_batched_env, make_scheduler
+    from sb3_uwsn import OnlineTracker, Scenario, make_batched_env, make_scheduler
 
     def decisions(name, scenario, n_copies):
         from sb3_uwsn.envs.scale import measure_scale
@@ -50,8 +51,8 @@ def workloads():
         levels, bearings = np.linspace(100, 110, 64), np.arctan2(150 - nodes[:, 0], 150 - nodes[:, 1])
         return lambda: tracker.update({node: bearings[node] for node in tracker.listen(next(clock), levels)})
 
-    work = {f"step, {env_id}": (partial(single, env_id), 1) for env_id in ENV_IDS}
-    work |= {f"step, 256 of {env_id}": (partial(batched, env_id, 256), 30 * 256) for env_id in ENV_IDS}
+    work = {f"step, {env_id}": (partial(single, env_id), 1) for env_id in IDS}
+    work |= {f"step, 256 of {env_id}": (partial(batched, env_id, 256), 30 * 256) for env_id in IDS}
     work["step, live"] = live, 1
     for name in ("dp", "greedy", "nearest", "battery", "health", "pretrained", "convex", "rollout"):
         work[f"predict, {name}"] = partial(predictions, name, 1), 1

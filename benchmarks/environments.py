@@ -49,7 +49,7 @@ def step_costs():
     track = "UWSNTrack-v0"
     work = {  # name: (function, steps in a call)
         CARTPOLE: (single(CARTPOLE), 1),
-        **{f"gym.make {env_id}": (single(env_id), 1) for env_id in sb3_uwsn.ENV_IDS},
+        **{f"gym.make {env_id}": (single(env_id), 1) for env_id in sb3_uwsn.CLUSTER_IDS},
         "gym.make, 10,000 nodes": (single(track, **CROWDED), 1),
         "gym.make, example rough": (single(track, scenario="rough"), 1),
         "gym.make, 4 of 30": (single(track, n_candidates=30, cluster_size=4), 1),

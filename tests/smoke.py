@@ -9,12 +9,14 @@ import onnxruntime
 import pandas as pd
 import pytest
 from distributed import LocalCluster
+from pettingzoo.test import parallel_api_test
 from typer.main import get_command
 from typer.testing import CliRunner
 
 import sb3_uwsn
 from sb3_uwsn import D3QNPER
 from sb3_uwsn.cli import app
+from sb3_uwsn.integrations.pettingzoo import parallel_env
 
 NODES = np.array([(east, north) for east in (-150, 0, 150) for north in (-150, 0, 150)], float)
 SWEEP = """
@@ -48,7 +50,7 @@ def test_a_wrong_option_gets_the_usage():
         assert result.exit_code == 2 and "Usage" in result.output
 
 
-@pytest.mark.parametrize("env_id", sb3_uwsn.ENV_IDS)
+@pytest.mark.parametrize("env_id", sb3_uwsn.CLUSTER_IDS)
 def test_an_episode(env_id):
     env = gym.make(env_id, n_passes=1, render_mode="rgb_array")
     scheduler = sb3_uwsn.make_scheduler("greedy", env)
@@ -76,6 +78,13 @@ def test_training_saving_and_exporting():
     run("export model.zip")
     exported = onnxruntime.InferenceSession("policy.onnx").run(["action"], {"observation": observations})[0]
     assert exported.tolist() == actions.tolist()
+
+
+def test_the_watch():
+    run("demo --env UWSNWatch-v0 --steps 2500 --episodes 2 --set n_steps=300 --out demo")
+    assert "Who sleeps when" in Path("demo/report.html").read_text(encoding="utf-8")
+    run("export demo/model.zip")
+    parallel_api_test(parallel_env(n_nodes=9, n_steps=20), num_cycles=30)
 
 
 def test_the_demo():

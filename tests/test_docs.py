@@ -11,6 +11,7 @@ import typer
 
 from sb3_uwsn import D3QNPER, cli
 from sb3_uwsn.evaluation import comparison
+from sb3_uwsn.schedulers.watch import tuning
 
 ROOT = Path(__file__).parents[1]
 EXECUTED = [ROOT / "README.md", *sorted(ROOT.glob("docs/tutorials/*.md"))]
@@ -46,6 +47,8 @@ def cut_short(monkeypatch, tmp_path):
     seeds = comparison.episode_seeds
     monkeypatch.setattr(D3QNPER, "learn", partialmethod(learn, D3QNPER.learn))
     monkeypatch.setattr(comparison, "episode_seeds", lambda n, seed=0: seeds(min(n, MOST_EPISODES), seed))
+    monkeypatch.setattr(tuning, "BUDGET", 1)
+    monkeypatch.setattr(tuning, "EPISODE_STEPS", 300)
     monkeypatch.chdir(tmp_path)
 
 
@@ -55,7 +58,7 @@ def test_the_code_of_a_page_runs(page, cut_short, capsys):
     for block in blocks(page, "python"):
         exec(compile(block, str(page), "exec"), namespace)
     if page.stem == "your-array":
-        assert re.search(r"after \d+ days. Idle listening drains \d+%", capsys.readouterr().out)
+        assert re.search(r"the first battery runs out after [\d,]+ days", capsys.readouterr().out)
     if page.stem in CHEAP:
         cli.app(next(words for words in commands(page) if words[0] == CHEAP[page.stem]), standalone_mode=False)
         assert list(Path().glob("*/**/report.html"))

@@ -20,12 +20,12 @@ FILES = {
 LAYERS = [
     {"errors"},
     {"jit", "files", "extras", "import_paths"},
-    {"readers", "physics", "subsets"},
+    {"readers", "physics", "subsets", "teams"},
     {"models", "policies"},
     {"d3qn_per"},
     {"scenario", "tracking"},
     {"network"},
-    {"world", "planning"},
+    {"world", "planning", "watch"},
     {"envs"},
     {"schedulers"},
     {"evaluation"},
@@ -90,16 +90,16 @@ def test_modules_load_without_cycles():
 
 
 def test_the_algorithm_knows_nothing_of_the_sea():
-    general = {"d3qn_per", "policies", "subsets", "jit", "files", "errors"}
+    general = {"d3qn_per", "policies", "subsets", "teams", "jit", "files", "errors"}
     assert {part(other) for other in reached_from("d3qn_per")} == general
 
 
 def test_only_the_simulator_imports_the_world():
     readers = {module for module in FILES if part(module) != "world" and "world" in map(part, imports(module))}
-    assert readers == {"envs.simulator", "envs.stepping"}
+    assert readers == {"envs.copies", "envs.stepping", "envs.watch.simulator", "envs.watch.stepping"}
 
 
-@pytest.mark.parametrize("module", ["envs.features", "envs.observation", "envs.task", "live.kernels"])
+@pytest.mark.parametrize("module", ["envs.features", "envs.observation", "envs.task", "live.kernels", "watch.inputs"])
 def test_observations_and_prices_come_from_the_network(module):
     parts = {part(other) for other in reached_from(module)}
     assert "network" in parts

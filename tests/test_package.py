@@ -58,7 +58,7 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(tmp_path):
 
 def test_every_imported_library_is_declared():
     providers, always = packages_distributions(), names(PROJECT["dependencies"])
-    optional = always | names(text for extra in ("zoo", "dask", "onnx", "stonesoup") for text in EXTRAS[extra])
+    optional = always | names(text for extra in set(EXTRAS) - {"docs", "dev"} for text in EXTRAS[extra])
     undeclared = set()
     for file in (ROOT / "sb3_uwsn").rglob("*.py"):
         is_optional = file.parent.name == "integrations" or file.parts[-2:] == ("sweeps", "cluster.py")

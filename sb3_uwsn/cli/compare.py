@@ -42,7 +42,9 @@ def compare(
     overwrite: Overwrite = False,
     episodes: Annotated[int, typer.Option(help="How many each scheduler plays.")] = 100,
     seed: Annotated[int, typer.Option(help="Chooses the set of episodes.")] = 0,
-    baseline: Annotated[str, typer.Option(help="The scheduler to set the others against; added if missing.")] = "dp",
+    baseline: Annotated[
+        str, typer.Option(help="The scheduler to set the others against; added if missing. On the watch it is awake.")
+    ] = "dp",
     reward: Annotated[str | None, typer.Option(metavar="IMPORT_PATH", help="Your own reward, for the return.")] = None,
     observation: Observation = None,
     spread_limit: Annotated[
@@ -65,6 +67,8 @@ def compare(
     chosen = load_scenario(env, scenario, changes)
     named = _by_label(schedulers)
     checked_passes_per_day(chosen, passes_per_day)
+    if animation and chosen.task == "watch":
+        raise InputError("--animation is for the other tasks; the watch's report draws who sleeps when")
     reward_fn = None if reward is None else import_object(reward)
     if not (reward_fn is None or callable(reward_fn)):
         raise InputError(f"--reward: {reward} should be a function of (state, outcome)")

@@ -4,12 +4,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sb3_uwsn.cli.options import Changes, EnvId, Out, Overwrite, PassesPerDay, ScenarioFile, load_scenario
 from sb3_uwsn.cli.output import RESULTS, print_results, write_results
+from sb3_uwsn.cli.pretrain import train_watch
 from sb3_uwsn.cli.run_folder import run_folder
 
 if TYPE_CHECKING:
@@ -21,6 +22,11 @@ DECISIONS = 9000
 LEAST_EPISODES = 10
 MOST_EPISODES = 300
 N_COPIES = 64
+STEPS = 25_000
+WATCH_STEPS = 500_000
+WATCH_EPISODES = 40
+TUNING_PER_TRAINING = 3
+"""The watch's rules simulate this many times the learner's steps in their tuning, which costs far less for each."""
 
 
 def demo(
@@ -29,20 +35,20 @@ def demo(
     changes: Changes = None,
     out: Out = None,
     overwrite: Overwrite = False,
-    steps: Annotated[int, typer.Option(min=1, help="How long to train.")] = 25_000,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="How long to train: 25,000 steps, or 500,000 on the watch.")
+    ] = None,
     episodes: Annotated[
-        int | None, typer.Option(help="How many each scheduler plays; by default 300, or fewer if they are long.")
+        int | None, typer.Option(help="How many each scheduler plays; by default 300, or fewer of long ones.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Seeds the training, and chooses the set of episodes.")] = 0,
     passes_per_day: PassesPerDay = None,
 ) -> None:
-    """Train D3QNPER, compare it with DP, GA and simple rules, and write a report."""
+    """Train D3QNPER, compare it with the task's rules, such as DP and GA, and write a report."""
     import torch
 
-    from sb3_uwsn import D3QNPER, compare, make_batched_env, make_scheduler
     from sb3_uwsn.evaluation.battery import checked_passes_per_day
-    from sb3_uwsn.evaluation.episodes import check_length, episode_seeds, held_out
-    from sb3_uwsn.evaluation.learning import LearningCurve, episode_length
+    from sb3_uwsn.evaluation.episodes import check_length, episode_seeds
 
     torch.set_num_threads(1)  # the network is too small to gain from more
     chosen = load_scenario(env, scenario, changes)
@@ -50,21 +56,58 @@ def demo(
     check_length(chosen, episodes or LEAST_EPISODES)
     checked_passes_per_day(chosen, passes_per_day)
     with run_folder("demo", out, overwrite, [*RESULTS, "model.zip"], chosen, scenario) as run:
-        typer.echo("Preparing the simulator. The first run compiles it, which takes about half a minute.", err=True)
-        model = D3QNPER("MlpPolicy", make_batched_env(env, N_COPIES, scenario=chosen), seed=seed, device="cpu")
-        rivals = {name: make_scheduler(name, held_out(chosen)) for name in _rivals(chosen)}
-        episodes = episodes or min(max(round(DECISIONS / episode_length(chosen)), LEAST_EPISODES), MOST_EPISODES)
-        baseline = "dp" if _has_few_subsets(chosen) else "greedy"
-        learning = LearningCurve(chosen, steps, baseline)
-
-        typer.echo(f"Training for {steps:,} steps.", err=True)
-        model.learn(steps, learning, progress_bar=True)
-        with _rescuing(model):
-            model.save(run.new / "model.zip")
-            everyone = {"d3qn": model, **rivals}
-            results = compare(everyone, chosen, episodes, seed, baseline=baseline, sweep="quick", progress_bar=True)
-            write_results(results, run.new, passes_per_day, learning.curve)
+        typer.echo("Preparing the simulator. The first run compiles it, which takes up to a minute.", err=True)
+        if chosen.task == "watch":
+            results = _on_watch(chosen, steps or WATCH_STEPS, episodes or WATCH_EPISODES, seed, run.new)
+        else:
+            results = _on_clusters(env, chosen, steps or STEPS, episodes, seed, passes_per_day, run.new)
     print_results(results, run.folder)
+
+
+def _on_clusters(
+    env: str,
+    chosen: "Scenario",
+    steps: int,
+    episodes: int | None,
+    seed: int,
+    passes_per_day: float | None,
+    folder: Path,
+) -> Any:
+    from sb3_uwsn import D3QNPER, compare, make_batched_env, make_scheduler
+    from sb3_uwsn.evaluation.episodes import held_out
+    from sb3_uwsn.evaluation.learning import LearningCurve, episode_length
+
+    model = D3QNPER("MlpPolicy", make_batched_env(env, N_COPIES, scenario=chosen), seed=seed, device="cpu")
+    rivals = {name: make_scheduler(name, held_out(chosen)) for name in _rivals(chosen)}
+    episodes = episodes or min(max(round(DECISIONS / episode_length(chosen)), LEAST_EPISODES), MOST_EPISODES)
+    baseline = "dp" if _has_few_subsets(chosen) else "greedy"
+    learning = LearningCurve(chosen, steps, baseline)
+
+    typer.echo(f"Training for {steps:,} steps.", err=True)
+    model.learn(steps, learning, progress_bar=True)
+    with _rescuing(model):
+        model.save(folder / "model.zip")
+        everyone = {"d3qn": model, **rivals}
+        results = compare(everyone, chosen, episodes, seed, baseline=baseline, sweep="quick", progress_bar=True)
+        write_results(results, folder, passes_per_day, learning.curve)
+    return results
+
+
+def _on_watch(chosen: "Scenario", steps: int, episodes: int, seed: int, folder: Path) -> Any:
+    from sb3_uwsn import compare, make_scheduler
+    from sb3_uwsn.evaluation.episodes import held_out
+    from sb3_uwsn.evaluation.watch.comparison import check_size
+
+    check_size(chosen, episodes)
+    names = ("pretrained", "sentry", "duty", "awake")
+    rivals = {name: make_scheduler(name, held_out(chosen), budget=TUNING_PER_TRAINING * steps) for name in names}
+    typer.echo(f"Training for {steps:,} steps.", err=True)
+    model = train_watch(steps, seed, progress_bar=True, scenario=chosen)
+    with _rescuing(model):
+        model.save(folder / "model.zip")
+        results = compare({"d3qn": model, **rivals}, chosen, episodes, seed, baseline="awake", progress_bar=True)
+        write_results(results, folder, None)
+    return results
 
 
 @contextmanager

@@ -27,6 +27,7 @@ def export(
     scenario: ScenarioFile = None,
     changes: Changes = None,
     overwrite: Overwrite = False,
+    thrift: Annotated[float, typer.Option(min=1e-3, help="For the watch: the thrift that compare recommends.")] = 1.0,
 ) -> None:
     """Write a policy as ONNX, with its mask and a description of its inputs. No pickled code runs."""
     require("onnx", "onnx", "onnxscript")
@@ -36,20 +37,33 @@ def export(
     with replacing(out.parent, out.name) as replacement:
         refuse_existing([out, described], overwrite)
 
+        from sb3_uwsn.d3qn_per.team_actions import TeamActions
         from sb3_uwsn.integrations.onnx import export_onnx
         from sb3_uwsn.scenario.presets import DEFAULT_ID
         from sb3_uwsn.schedulers.learned import shipped_policy
+        from sb3_uwsn.schedulers.watch.learned import PretrainedWatch, shipped_watch_policy
 
         chosen = load_scenario(env or DEFAULT_ID, scenario, changes)
         is_shipped = model.lower() == "pretrained"
-        policy, normalization = _open(shipped_policy(chosen) if is_shipped else Path(model).expanduser())
-        if is_shipped or env or scenario or changes:
+        is_watch = chosen.task == "watch"
+        shipped = shipped_watch_policy if is_watch else shipped_policy
+        policy, normalization = _open(shipped(chosen) if is_shipped else Path(model).expanduser())
+        is_team = isinstance(policy.actions, TeamActions)
+        if is_watch and not is_team:
+            raise InputError(f"{model} was not trained on the watch")
+        if is_team:
+            factor = PretrainedWatch(chosen, thrift).values["thrift"] if is_shipped else thrift
+            policy.q_net.get_buffer("price").div_(factor)
+        elif thrift != 1:
+            raise InputError("--thrift is for a policy of the watch")
+        elif is_shipped or env or scenario or changes:
             policy = _resized(model, policy, chosen)
         description = export_onnx(policy, replacement.new / out.name, normalization)
         (replacement.new / described.name).write_text(json.dumps(description, indent=2))
     n_columns = len(description["inputs"]["observation"]["columns"])
     actions = policy.action_space
     chosen_one = f"a list of {actions.shape[0]} choices" if actions.shape else f"one of {actions.n} actions"
+    chosen_one = "one node's choice" if is_team else chosen_one
     typer.echo(f"Wrote {out}: {n_columns} columns in, {chosen_one} out. {described} describes them.")
     if normalization is not None:
         typer.echo("The run's VecNormalize statistics are in the graph, so give it raw observations.")

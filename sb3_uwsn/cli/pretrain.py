@@ -11,11 +11,16 @@ from sb3_uwsn.cli.replacement import refuse_existing, replacing
 if TYPE_CHECKING:
     from sb3_uwsn.d3qn_per import D3QNPER
 
+Task = Literal["track", "lifetime", "faulty", "watch_nm3", "watch_micromodem", "watch_evologics"]
+
+STEPS = 150_000
+WATCH_STEPS = 3_000_000
+
 
 def pretrain(
-    task: Annotated[Literal["track", "lifetime", "faulty"], typer.Argument(help="Which shipped policy.")],
+    task: Annotated[Task, typer.Argument(help="Which shipped policy.")],
     out: Annotated[Path, typer.Argument(help="The .zip file to write.")],
-    steps: Annotated[int, typer.Option(min=1, help="How long to train.")] = 150_000,
+    steps: Annotated[int | None, typer.Option(min=1, help="How long to train; by default as the shipped one.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="The training seed.")] = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -27,11 +32,14 @@ def pretrain(
     typer.echo(f"Wrote {out}")
 
 
-def _train(task: str, steps: int, seed: int, file: Path) -> None:
+def _train(task: str, steps: int | None, seed: int, file: Path) -> None:
     from sb3_uwsn.d3qn_per.storage import save_policy
     from sb3_uwsn.schedulers.learned import SHIPPED
 
-    model = train_shipped(SHIPPED[task], steps, seed, progress_bar=True)
+    if task in SHIPPED:
+        model = train_shipped(SHIPPED[task], steps or STEPS, seed, progress_bar=True)
+    else:
+        model = train_watch(steps or WATCH_STEPS, seed, progress_bar=True, modem=task.removeprefix("watch_"))
     save_policy(model.policy, file, model.metadata)
 
 
@@ -51,3 +59,18 @@ def train_shipped(env_id: str, steps: int, seed: int, progress_bar: bool = False
     env = make_batched_env(env_id, n_envs=16, **settings)
     recipe: dict[str, Any] = {"learning_rate": LinearDecay(5e-3), "train_freq": 1, "policy_kwargs": {"set_arch": []}}
     return D3QNPER("MlpPolicy", env, seed=seed, device="cpu", **recipe).learn(steps, progress_bar=progress_bar)
+
+
+def train_watch(steps: int, seed: int, progress_bar: bool = False, **settings: Any) -> "D3QNPER":
+    """Train on 64 copies of the watch, with the environment's own recommendations.
+
+    :param settings: The arguments of ``gym.make``.
+    """
+    import torch
+
+    from sb3_uwsn import D3QNPER, make_batched_env
+    from sb3_uwsn.scenario.presets import WATCH_ID
+
+    torch.set_num_threads(1)  # the network is too small to gain from more
+    env = make_batched_env(WATCH_ID, n_envs=64, **settings)
+    return D3QNPER("MlpPolicy", env, seed=seed, device="cpu").learn(steps, progress_bar=progress_bar)

@@ -9,7 +9,8 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from sb3_uwsn.envs.core import METADATA, VectorCore
+from sb3_uwsn.envs.base_core import METADATA, Restarts
+from sb3_uwsn.envs.cores import make_core
 from sb3_uwsn.envs.user_parts import NO_PARTS
 from sb3_uwsn.scenario.presets import DEFAULT_ID
 from sb3_uwsn.scenario.settings import Scenario
@@ -34,8 +35,9 @@ class BatchedVecEnv(VecEnv):
     env's own and the scenario's are fixed.
     """
 
-    def __init__(self, n_envs: int, **arguments: Any) -> None:
-        self.core = core = VectorCore(n_envs, **arguments)
+    def __init__(self, n_envs: int, max_episode_steps: int | None = None, **arguments: Any) -> None:
+        self.core = core = make_core(n_envs, **arguments)
+        self.restarts = Restarts(core, max_episode_steps)
         self.scenario = core.scenario
         self.render_mode = core.render_mode
         self.recommended_hyperparameters = core.recommended_hyperparameters(1, {})
@@ -49,13 +51,13 @@ class BatchedVecEnv(VecEnv):
         self.core.simulator.seed(self._seeds)
         self._reset_seeds()
         self._reset_options()
-        return self.core.reset()
+        return self.restarts.reset()
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, step, ended, last = self.core.step_and_reset(self._actions)
+        observations, step, ended, last = self.restarts.step_and_reset(self._actions)
         infos = self.core.infos(step)
         for info in infos:
             info["TimeLimit.truncated"] = False
@@ -63,8 +65,8 @@ class BatchedVecEnv(VecEnv):
             infos[b]["terminal_observation"] = last[b]
             # As in SB3, an episode that also terminates does not count as truncated.
             infos[b]["TimeLimit.truncated"] = not step.outcomes["terminated"][b]
-            if self.core.action_space.layout is None:  # a learner cannot read it from the last observation
-                infos[b]["action_mask"] = self.core.final_masks[b]
+            if not self.core.shows_masks:  # a learner cannot read it from the last observation
+                infos[b]["action_mask"] = self.restarts.final_masks[b]
         if self.render_mode == "human":
             self.core.render()
         return observations, step.outcomes["reward"].astype(np.float32), ended, infos

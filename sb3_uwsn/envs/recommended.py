@@ -23,6 +23,12 @@ class LinearDecay:
         return f"LinearDecay({self.start})"
 
 
+def asks_for_flat_network(policy_kwargs: dict[str, Any]) -> bool:
+    """Whether the user's arguments for a policy turn its shared weights off."""
+    is_shared = all(policy_kwargs.get(switch, True) for switch in ("shared_weights", "reads_layout"))
+    return not is_shared or "features_extractor_class" in policy_kwargs
+
+
 def recommended_hyperparameters(scenario: Scenario, n_copies: int, own_reward: bool, is_flat: bool) -> dict[str, Any]:
     """Arguments for ``D3QNPER``. The paper's observation gets the paper's Table 1.
 
@@ -78,6 +84,30 @@ def recommended_hyperparameters(scenario: Scenario, n_copies: int, own_reward: b
         recommended |= {"learning_rate": LinearDecay(5e-3), "batch_size": 128, "exploration_final_eps": 0.5}
         recommended |= _one_update_for(8, n_copies)
     return recommended
+
+
+def recommended_for_watch(n_copies: int, is_flat: bool) -> dict[str, Any]:
+    """Arguments for ``D3QNPER`` on the watch, where one step gives some ten transitions of single nodes.
+
+    Whether a step is held owes little to any one node, so batches are large, and the discount spans a crossing.
+
+    :param is_flat: Whether the network reads all nodes' rows at once, so that a transition is a whole step.
+    """
+    return {
+        "learning_rate": LinearDecay(2e-3),
+        "buffer_size": 20_000 if is_flat else 1_000_000,
+        "learning_starts": 2000,
+        "batch_size": 64 if is_flat else 1024,
+        "gamma": 0.96,
+        **_one_update_for(TRANSITIONS_PER_UPDATE, n_copies),
+        "target_update_interval": 1280,
+        "exploration_fraction": 0.3,
+        "exploration_initial_eps": 0.05,
+        "exploration_final_eps": 0.002,
+        "loss": "mse",
+        "per_alpha": 0.0,
+        "policy_kwargs": {"net_arch": [64, 64], "temperature": 0.1},
+    }
 
 
 def _one_update_for(n_transitions: int, n_copies: int) -> dict[str, int]:

@@ -148,6 +148,13 @@ class _Panel:
             mark.set_data(*track[-1:].T)
 
 
+def pixels(figure: Figure) -> np.ndarray:
+    """A figure's picture (height, width, 3) in uint8."""
+    canvas = figure.canvas if isinstance(figure.canvas, FigureCanvasAgg) else FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+
+
 class Scene:
     """The drawing of a simulator's frames on a figure of size ``WIDE`` or ``TALL``."""
 
@@ -226,9 +233,7 @@ class Scene:
 
     def pixels(self) -> np.ndarray:
         """The picture (height, width, 3) in uint8."""
-        canvas = self.figure.canvas if isinstance(self.figure.canvas, FigureCanvasAgg) else FigureCanvasAgg(self.figure)
-        canvas.draw()
-        return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+        return pixels(self.figure)
 
     def _draw_site(self, axes: Axes) -> None:
         """What a user's files add: the real traffic, and the nodes' names."""
@@ -250,22 +255,23 @@ class Renderer:
     :param fps: The window's pace.
     """
 
+    size = WIDE
+
     def __init__(self, window: bool, fps: int) -> None:
         self._window = window
         self._fps = fps
+        self._figure: Figure | None = None
         self._scene: Scene | None = None
         self._cameras: dict[int, Camera] = {}
 
     def draw(self, simulator: Simulator, last_step: Step | None, index: int = 0) -> np.ndarray | None:
         """The picture (height, width, 3) of one copy, or None if it goes to the window."""
-        if self._scene is None:
-            self._scene = Scene(self._new_figure(), simulator)
-        self._scene.show(self._cameras.setdefault(index, Camera(index)).take(simulator, last_step))
+        self._figure = figure = self._figure or self._new_figure()
+        self._show(figure, simulator, last_step, index)
         if not self._window:
-            return self._scene.pixels()
+            return pixels(figure)
         from matplotlib import pyplot
 
-        figure = self._scene.figure
         if figure.canvas.required_interactive_framework and pyplot.fignum_exists(figure.number):
             figure.canvas.draw_idle()
             figure.canvas.start_event_loop(1 / self._fps)
@@ -273,18 +279,22 @@ class Renderer:
 
     def close(self) -> None:
         """Close the window, if there is one."""
-        if self._window and self._scene is not None:
+        if self._window and self._figure is not None:
             from matplotlib import pyplot
 
-            pyplot.close(self._scene.figure)
-        self._scene = None
+            pyplot.close(self._figure)
+        self._figure = self._scene = None
+
+    def _show(self, figure: Figure, simulator: Simulator, last_step: Step | None, index: int) -> None:
+        self._scene = self._scene or Scene(figure, simulator)
+        self._scene.show(self._cameras.setdefault(index, Camera(index)).take(simulator, last_step))
 
     def _new_figure(self) -> Figure:
         if not self._window:
-            return Figure(WIDE, dpi=100)
+            return Figure(self.size, dpi=100)
         from matplotlib import pyplot
 
-        figure = pyplot.figure(figsize=WIDE, dpi=100)
+        figure = pyplot.figure(figsize=self.size, dpi=100)
         if figure.canvas.required_interactive_framework:
             figure.show()
         return figure

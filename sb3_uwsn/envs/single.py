@@ -5,12 +5,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from sb3_uwsn.envs.core import METADATA, EnvCore
+from sb3_uwsn.envs.base_core import METADATA, Core
+from sb3_uwsn.envs.cores import make_core
 from sb3_uwsn.envs.rewards import RewardFunction
 from sb3_uwsn.envs.user_observation import ObservationFunction
-from sb3_uwsn.network.state import NetworkState
 from sb3_uwsn.scenario.presets import DEFAULT_ID, ScenarioLike
-from sb3_uwsn.subsets import Subsets
 
 
 class UWSNEnv(gym.Env[np.ndarray, Any]):
@@ -39,6 +38,8 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
     ``bearing_variances`` (rad and rad² for each member, NaN where no report arrived), ``elevations`` in 3-D,
     ``mock_distance``, and the reward's terms.
 
+    ``UWSNWatch-v0`` has other actions, observations, rewards and infos: see :mod:`sb3_uwsn.envs.watch`.
+
     :param env_id: The id whose preset the scenario overrides.
     :param scenario: A :class:`~sb3_uwsn.Scenario`, a dict of settings, a YAML path, or an example's name.
     :param reward_fn: A reward of your own: ``reward_fn(state, outcome) -> float``.
@@ -49,7 +50,7 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
     """
 
     metadata = METADATA
-    action_space: Subsets
+    action_space: Any  # a space of subsets, or the watch's TeamSpace
 
     def __init__(
         self,
@@ -60,9 +61,9 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
         observation_fn: ObservationFunction | None = None,
         **settings: Any,
     ) -> None:
-        self.use_core(EnvCore(1, env_id, scenario, reward_fn, render_mode, observation_fn=observation_fn, **settings))
+        self.use_core(make_core(1, env_id, scenario, reward_fn, render_mode, observation_fn=observation_fn, **settings))
 
-    def use_core(self, core: EnvCore) -> None:
+    def use_core(self, core: Core) -> None:
         """Become the interface to this batch of one. ``compare`` does so to play through an env's wrappers."""
         self.core = core
         self.scenario = core.scenario
@@ -74,8 +75,8 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
         self._running = False
 
     @property
-    def state(self) -> NetworkState:
-        """What the network knows now, before the next action."""
+    def state(self) -> Any:
+        """What the network knows now, before the next action: a ``NetworkState``, or in the watch a ``WatchState``."""
         return self.core.simulator.state()
 
     def reset(

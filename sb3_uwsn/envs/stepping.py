@@ -59,24 +59,24 @@ MEMBER = record(node=np.int64, azimuth=float, elevation=float, azimuth_variance=
 
 
 @inner
-def _chart(world: Worlds, net: Networks) -> None:
+def _chart(world: Worlds, nodes: np.ndarray) -> None:
     """Tell the network where its nodes are."""
-    for i in range(len(net.nodes)):
-        charted = net.nodes[i]
+    for i in range(len(nodes)):
+        charted = nodes[i]
         placed = world.nodes[i]
         charted.east, charted.north, charted.depth = placed.east, placed.north, placed.depth
 
 
 @inner
-def _deploy(world: Worlds, net: Networks) -> None:
+def lay_out(world: Worlds, nodes: np.ndarray) -> None:
+    """Begin a world's next episode, and chart its nodes."""
     state = world.truth
     state.key = noise.split(noise.split(state.seed, 0), state.episode)
     state.episode += 1
     state.tick = 0
     state.time = 0.0
     field.lay_out(world)
-    _chart(world, net)
-    cycle.deploy(net)
+    _chart(world, nodes)
 
 
 @inner
@@ -182,7 +182,7 @@ def _move(task: Record, world: Worlds, net: Networks, outcome: Record) -> None:
     outcome.duration = model.step_time + gap
     if world.nature.carries_nodes:
         field.carry(world, outcome.duration)
-        _chart(world, net)
+        _chart(world, net.nodes)
     idle(net, outcome.duration)
     outcome.energy = status.total_spent - outcome.spent_before
 
@@ -235,7 +235,8 @@ def advance(
 
         if phases & LISTEN:
             if orders[b] == RESET:
-                _deploy(world, net)
+                lay_out(world, net.nodes)
+                cycle.deploy(net)
             if orders[b] == RESET or outcome.has_next_pass:
                 _begin_pass(world, net)
             if orders[b] != REST:

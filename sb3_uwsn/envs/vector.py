@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from sb3_uwsn.envs.core import METADATA, SCALAR_INFO, VectorCore
+from sb3_uwsn.envs.base_core import METADATA, Restarts
+from sb3_uwsn.envs.cores import make_core
 from sb3_uwsn.errors import InputError
 
 
@@ -24,13 +25,20 @@ class UWSNVectorEnv(VectorEnv):
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.SAME_STEP}
 
-    def __init__(self, num_envs: int = 1, autoreset_mode: AutoresetMode | str = "SameStep", **arguments: Any) -> None:
+    def __init__(
+        self,
+        num_envs: int = 1,
+        autoreset_mode: AutoresetMode | str = "SameStep",
+        max_episode_steps: int | None = None,
+        **arguments: Any,
+    ) -> None:
         modes = (AutoresetMode.SAME_STEP, AutoresetMode.NEXT_STEP)
         if autoreset_mode not in (*modes, *(mode.value for mode in modes)):
             raise InputError(f"autoreset_mode should be 'SameStep' or 'NextStep', got {autoreset_mode!r}")
         self.metadata = self.metadata | {"autoreset_mode": AutoresetMode(autoreset_mode)}
         self._ended: np.ndarray | None = None  # the copies that wait to restart; None before the first reset
-        self.core = core = VectorCore(num_envs, **arguments)
+        self.core = core = make_core(num_envs, **arguments)
+        self.restarts = Restarts(core, max_episode_steps)
         self.num_envs = num_envs
         self.scenario = core.scenario
         self.render_mode = core.render_mode
@@ -51,14 +59,14 @@ class UWSNVectorEnv(VectorEnv):
             self.core.simulator.seed(seed)
         which = (options or {}).get("reset_mask")
         self._ended = np.zeros(self.num_envs, bool) if which is None or self._ended is None else self._ended & ~which
-        return self.core.reset(which), {}
+        return self.restarts.reset(which), {}
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if self.metadata["autoreset_mode"] == AutoresetMode.NEXT_STEP:
             return self._step_or_restart(actions)
-        observations, step, ended, last = self.core.step_and_reset(actions)
+        observations, step, ended, last = self.restarts.step_and_reset(actions)
         outcomes = step.outcomes
-        values = self.core.info_arrays(step) | {name: outcomes[name] for name in SCALAR_INFO}
+        values = self._info_values(step)
         info = _with_presence(values, np.ones(self.num_envs, bool))
         if ended.any():
             final = np.full(self.num_envs, None)
@@ -80,13 +88,13 @@ class UWSNVectorEnv(VectorEnv):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if (restarting := self._ended) is None:
             raise RuntimeError("call reset() before step()")
-        observations, step, ended = self.core.step_within_limit(actions)
+        observations, step, ended = self.restarts.step_within_limit(actions)
         if restarting.any():
-            observations = self.core.reset(restarting)
+            observations = self.restarts.reset(restarting)
         stepped = ~restarting
         self._ended = ended & stepped
         outcomes = step.outcomes
-        values = self.core.info_arrays(step) | {name: outcomes[name] for name in SCALAR_INFO}
+        values = self._info_values(step)
         if self.render_mode == "human":
             self.core.render()
         return (
@@ -96,6 +104,9 @@ class UWSNVectorEnv(VectorEnv):
             outcomes["truncated"] & stepped,
             _with_presence(values, stepped),
         )
+
+    def _info_values(self, step: Any) -> dict[str, np.ndarray]:
+        return self.core.info_arrays(step) | {name: step.outcomes[name] for name in self.core.scalar_info}
 
     def action_masks(self) -> np.ndarray:
         """Which actions are valid now (num_envs, n_actions)."""

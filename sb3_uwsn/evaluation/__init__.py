@@ -3,5 +3,6 @@
 from sb3_uwsn.evaluation.comparison import compare
 from sb3_uwsn.evaluation.episodes import episode_seeds
 from sb3_uwsn.evaluation.results import Results
+from sb3_uwsn.evaluation.watch import WatchResults
 
-__all__ = ["Results", "compare", "episode_seeds"]
+__all__ = ["Results", "WatchResults", "compare", "episode_seeds"]

@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from sb3_uwsn.envs.rewards import RewardFunction
 from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.envs.user_parts import UserParts, split_tracker
@@ -18,13 +16,15 @@ from sb3_uwsn.evaluation.equal_terms import is_already_equal, matches, ways, why
 from sb3_uwsn.evaluation.frontier import Frontier
 from sb3_uwsn.evaluation.measurements import Measurements
 from sb3_uwsn.evaluation.modems import CHEAPEST, is_idealised, measure_modems
+from sb3_uwsn.evaluation.progress import progress_of_runs
 from sb3_uwsn.evaluation.results import Results
 from sb3_uwsn.evaluation.statistics import estimate
 from sb3_uwsn.evaluation.tally import Run
 from sb3_uwsn.evaluation.trial import Trial
+from sb3_uwsn.evaluation.watch.comparison import check_size, compare_watch
 from sb3_uwsn.scenario.presets import DEFAULT_ID, PRESETS, ScenarioLike, resolve
 from sb3_uwsn.scenario.settings import Scenario, merge
-from sb3_uwsn.schedulers import SCHEDULERS
+from sb3_uwsn.schedulers import SCHEDULERS, WATCH_SCHEDULERS
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of, scenario_of
 from sb3_uwsn.schedulers.one_step import checked
 from sb3_uwsn.schedulers.simple import Everyone
@@ -52,8 +52,11 @@ def compare(
     observation_fn: ObservationFunction | None = None,
     spread_limit: float | None = None,
     **settings: Any,
-) -> Results:
+) -> Any:
     """Run schedulers on the same episodes: the same layouts, tracks and noise.
+
+    It returns :class:`Results`, or :class:`WatchResults` on the watch. There ``awake`` takes the place of ``dp``,
+    and ``sweep`` and ``real_modems`` do nothing.
 
     :param schedulers: A list, or a dict by the names to show. Each is anything that
         :func:`~sb3_uwsn.schedulers.adapters.as_scheduler` takes: a name, a model, a function, a file.
@@ -88,7 +91,12 @@ def compare(
     baseline = _baseline(baseline, things, chosen)
     things.setdefault(baseline, baseline)
     conditions = Conditions(env, UserParts(reward_fn, observation_fn, tracker), trust)
-    made = {name: conditions.scheduler(thing, chosen) for name, thing in things.items()}
+    if chosen.task == "watch":
+        conditions.check_fits_watch(spread_limit)
+        check_size(chosen, n_episodes)
+    made: dict[str, Any] = {name: conditions.scheduler(thing, chosen) for name, thing in things.items()}
+    if chosen.task == "watch":
+        return compare_watch(made, chosen, seeds, baseline, equal_terms, progress_bar)
     swept = _swept(sweep, made)
     trial = conditions.trial(chosen, seeds)
     if spread_limit is None:
@@ -132,18 +140,9 @@ def compare(
 
 @contextmanager
 def _player(trial: Trial, progress_bar: bool) -> Iterator[Callable[[str, Scheduler], Run]]:
-    """A function that runs a scheduler under a label. The bar is for one run, since matching decides their number."""
-    with tqdm(total=1, disable=None if progress_bar else True, bar_format="{l_bar}{bar}|", leave=False) as bar:
-
-        def advance(share: float) -> None:
-            bar.update(share - bar.n)
-
-        def play(label: str, scheduler: Scheduler) -> Run:
-            bar.reset()
-            bar.set_description(f"Running {label}")
-            return trial.run(scheduler, advance if progress_bar else None)
-
-        yield play
+    """A function that runs a scheduler under a label."""
+    with progress_of_runs(progress_bar) as begin:
+        yield lambda label, scheduler: trial.run(scheduler, begin(label) if progress_bar else None)
 
 
 def _is_reference(scheduler: Scheduler, run: Run, scenario: Scenario) -> bool:
@@ -232,12 +231,14 @@ def _baseline(wanted: str | None, things: dict[str, Any], scenario: Scenario) ->
         return next(iter(things))
     if not isinstance(wanted, str):
         raise InputError(f"the baseline is the name of a scheduler, as one of {', '.join(things)}; got {wanted!r:.60}")
+    if scenario.task == "watch" and wanted == "dp" and wanted not in things:
+        wanted = "awake"
     if wanted in things:
         return wanted
     for name, thing in things.items():
         if name.lower() == wanted.lower() or (isinstance(thing, str) and thing.lower() == wanted.lower()):
             return name
-    if wanted.partition(":")[0].lower() not in SCHEDULERS:
+    if wanted.partition(":")[0].lower() not in SCHEDULERS | WATCH_SCHEDULERS:
         raise InputError(f"the baseline {wanted!r} is neither a built-in scheduler nor one of {', '.join(things)}")
     too_large = wanted == "dp" and not can_be_numbered(scenario.n_candidates, scenario.sizes)
     return next(iter(things)) if too_large else wanted

@@ -6,10 +6,12 @@ from typing import Any
 import gymnasium as gym
 
 from sb3_uwsn.envs.user_parts import UserParts
+from sb3_uwsn.envs.watch.core import refuse_parts
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation.trial import Trial
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.schedulers.adapters import as_scheduler
-from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of
+from sb3_uwsn.schedulers.base import EnvLike, parts_of
 from sb3_uwsn.schedulers.wrappers import UNWRAPPED
 
 
@@ -30,10 +32,18 @@ class Conditions:
 
             self._stack = WrapperStack(env)
 
-    def scheduler(self, thing: Any, scenario: Scenario) -> Scheduler:
+    def scheduler(self, thing: Any, scenario: Scenario) -> Any:
         """A scheduler of anything that ``compare`` takes."""
         wrapping = UNWRAPPED if self._stack is None else self._stack.wrapping
         return as_scheduler(thing, scenario, self._trust, self.parts.observation_fn, wrapping)
+
+    def check_fits_watch(self, spread_limit: float | None) -> None:
+        """Refuse what a comparison of the watch would leave out in silence."""
+        refuse_parts(self.parts)
+        if self._stack is not None and not self._stack.is_passive:
+            raise InputError("compare cannot apply wrappers to the watch: give it env.unwrapped, or the id")
+        if spread_limit is not None:
+            raise InputError("spread_limit is for the other tasks; the watch has hold_radius")
 
     def trial(self, scenario: Scenario, seeds: Sequence[int]) -> Trial:
         """The episodes of these seeds. They are played in batches, unless a wrapper changes them."""

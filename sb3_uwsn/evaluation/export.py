@@ -50,13 +50,16 @@ def cell(row: pd.Series, column: str) -> Cell:
         texts = [f"{value:+.{2 if abs(values[0]) < 1 else 1}f}" for value in values]
     elif column == "avoidable":
         texts = [f"{100 * value:.{2 if value < 0.01 else 1}f}" for value in values]
-    elif column in ("lost", "over_limit", "idle_share", "outlived"):
+    elif column in ("lost", "over_limit", "idle_share", "outlived", "held", "awake"):
         texts = [f"{100 * value:.1f}" for value in values]
     else:
         texts = [number(value * (1e6 if column == "decision_time" else 1)) for value in values]
     if math.isnan(values[0]):
         return Cell("n/a")
-    return Cell(texts[0], "" if math.isnan(values[1]) else f"{texts[1]} to {texts[2]}")
+    return Cell(
+        texts[0],
+        "" if math.isnan(values[1]) or (column == "held" and values[1] == values[2]) else f"{texts[1]} to {texts[2]}",
+    )
 
 
 def title(column: str, baseline: str) -> str:

@@ -1,9 +1,10 @@
 """The report's charts. Each scheduler has its own marker and dashes, so they read in greyscale."""
 
+import base64
 import io
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def scene(results: Measurements, size: tuple[float, float] = WIDE) -> Figure | N
 
 def learning_chart(curve: pd.DataFrame, baseline: str) -> Figure:
     """A model's return above the baseline's. The scale is linear near zero and logarithmic far from it."""
-    axes = _axes("Training steps", f"Return minus {_short(baseline)}'s")
+    axes = chart_axes("Training steps", f"Return minus {short_name(baseline)}'s")
     gain = curve["return"] - curve["baseline"]
     (model,) = axes.plot(gain.index, gain, color=COLOURS[0], marker="o", ms=4)
     near = 10.0 ** math.ceil(math.log10(max(gain.abs().median(), 1e-3)))
@@ -72,7 +73,7 @@ def learning_chart(curve: pd.DataFrame, baseline: str) -> Figure:
         axes.set_yscale("symlog", linthresh=near, linscale=2)
         axes.yaxis.set_major_formatter(_PLAIN)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    return _finish(axes, {"the model": model, baseline: axes.axhline(0, color="black", lw=1.2, ls=DASHES[1])})
+    return with_legend(axes, {"the model": model, baseline: axes.axhline(0, color="black", lw=1.2, ls=DASHES[1])})
 
 
 def encode(figure: Figure, format: str) -> bytes:
@@ -87,12 +88,23 @@ def encode(figure: Figure, format: str) -> bytes:
     return file.getvalue()
 
 
+def as_address(figure: Figure, format: str) -> str:
+    """A figure as the source of an image in a page."""
+    kind = {"svg": "svg+xml", "png": "png"}[format]
+    return f"data:image/{kind};base64,{base64.b64encode(encode(figure, format)).decode()}"
+
+
 def save_figures(results: Measurements, folder: Path, format: str) -> list[Path]:
     """Write the scene and the charts."""
+    return write_figures(lambda: {"scene": scene(results), **charts(results)}, folder, format)
+
+
+def write_figures(draw: Callable[[], Mapping[str, Figure | None]], folder: Path, format: str) -> list[Path]:
+    """Write the figures that a function draws, once the format is known to be good, and return their paths."""
     if format not in FORMATS:
         raise InputError(f"figures are saved as {', '.join(FORMATS)}, not {format!r}")
     paths = []
-    for name, figure in {"scene": scene(results), **charts(results)}.items():
+    for name, figure in draw().items():
         if figure is not None:
             paths.append(folder / f"{name}.{format}")
             with atomic_write(paths[-1]) as file:
@@ -109,7 +121,7 @@ def _style(results: Measurements, name: str) -> dict[str, Any]:
 
 
 def _lines(results: Measurements, values: pd.Series, x_label: str, y_label: str, log: bool = True) -> Figure:
-    axes = _axes(x_label, y_label)
+    axes = chart_axes(x_label, y_label)
     lines = {}
     for i, name in enumerate(results.runs):
         series = values.loc[name]
@@ -120,12 +132,12 @@ def _lines(results: Measurements, values: pd.Series, x_label: str, y_label: str,
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins="auto"))
     if log:
         _log_if_wide(axes, "y", values)
-    return _finish(axes, lines)
+    return with_legend(axes, lines)
 
 
 def _trade_off(results: Measurements, names: Iterable[str], swept: bool = False) -> Figure:
     x = frontier_axis(results)
-    axes = _axes(METRICS[x].label, METRICS["rmse"].label)
+    axes = chart_axes(METRICS[x].label, METRICS["rmse"].label)
     marks = {}
     drawn = []
     for name in names:
@@ -141,10 +153,11 @@ def _trade_off(results: Measurements, names: Iterable[str], swept: bool = False)
     shown = pd.concat(drawn)
     _log_if_wide(axes, "x", shown[x])
     _log_if_wide(axes, "y", shown["rmse"])
-    return _finish(axes, marks)
+    return with_legend(axes, marks)
 
 
-def _axes(x_label: str, y_label: str) -> Axes:
+def chart_axes(x_label: str, y_label: str) -> Axes:
+    """The axes of a new chart."""
     axes = Figure((4.8, 3.9), layout="constrained").add_subplot()
     axes.set_xlabel(x_label, parse_math=False)
     axes.set_ylabel(y_label, parse_math=False)
@@ -161,9 +174,10 @@ def _log_if_wide(axes: Axes, which: str, values: pd.Series) -> None:
         axis.set(major_formatter=_PLAIN, minor_formatter=NullFormatter())
 
 
-def _finish(axes: Axes, keys: dict[str, Any]) -> Figure:
+def with_legend(axes: Axes, keys: dict[str, Any]) -> Figure:
+    """The figure, with a legend of these artists by name."""
     figure: Any = axes.figure
-    labels = [_short(name) for name in keys]
+    labels = [short_name(name) for name in keys]
     n_columns = 4 if max(map(len, labels)) <= 8 else 3 if max(map(len, labels)) <= 12 else 2
     blanks = [" "] * len(keys)  # matplotlib treats some labels as commands, so the names go in afterwards
     legend = figure.legend(
@@ -174,6 +188,7 @@ def _finish(axes: Axes, keys: dict[str, Any]) -> Figure:
     return figure
 
 
-def _short(name: str) -> str:
+def short_name(name: str) -> str:
+    """A name that fits a legend."""
     shown = printable(name)
     return shown if len(shown) <= MAX_LABEL else f"{shown[:7]}…{shown[8 - MAX_LABEL :]}"

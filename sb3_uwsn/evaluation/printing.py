@@ -3,7 +3,7 @@
 import shutil
 import textwrap
 
-from sb3_uwsn.evaluation.export import main_grid, method, printable
+from sb3_uwsn.evaluation.export import Grid, main_grid, method, printable
 from sb3_uwsn.evaluation.measurements import Measurements
 from sb3_uwsn.evaluation.verdict import cautions, unmatched
 
@@ -18,9 +18,23 @@ LATEX_ESCAPES = str.maketrans(
 
 
 def plain_text(results: Measurements) -> str:
-    """What is wrong with the runs, if anything; the table, in as many blocks as the terminal needs; and its notes."""
-    room = shutil.get_terminal_size((120, 24)).columns
-    columns, rows = main_grid(results)
+    """What is wrong with the runs, if anything; the table; and its notes."""
+    notes = [*unmatched(results), f"{method(results)} {FREE_LEVELS}"]
+    return "\n".join([*map(filled, cautions(results)), grid_as_text(main_grid(results)), *map(filled, notes)])
+
+
+def filled(sentence: str) -> str:
+    """A sentence in lines that fit the terminal."""
+    return textwrap.fill(printable(sentence), _room())
+
+
+def _room() -> int:
+    return shutil.get_terminal_size((120, 24)).columns
+
+
+def grid_as_text(grid: Grid) -> str:
+    """A table, in as many blocks as the terminal needs."""
+    columns, rows = grid
     titles, units = _headings(columns)
     lines = [["", *titles], ["", *units]]
     for name, cells in rows.items():
@@ -31,23 +45,21 @@ def plain_text(results: Measurements) -> str:
     blocks = [margin]
     for column in others:
         width = 2 + max(map(len, column))
-        if blocks[-1] is not margin and len(blocks[-1][0]) + width > room:
+        if blocks[-1] is not margin and len(blocks[-1][0]) + width > _room():
             blocks.append(margin)
         blocks[-1] = [line + text.rjust(width) for line, text in zip(blocks[-1], column, strict=True)]
-    table = "\n\n".join("\n".join(line.rstrip() for line in block if line.strip()) for block in blocks)
-
-    def filled(sentences: list[str]) -> list[str]:
-        return [textwrap.fill(printable(sentence), room) for sentence in sentences]
-
-    notes = [*unmatched(results), f"{method(results)} {FREE_LEVELS}"]
-    return "\n".join([*filled(cautions(results)), table, *filled(notes)])
+    return "\n\n".join("\n".join(line.rstrip() for line in block if line.strip()) for block in blocks)
 
 
 def latex(results: Measurements) -> str:
-    """The table for ``booktabs``. Its notes are comments, for the caption."""
-    columns, rows = main_grid(results)
+    """The main table, with its notes."""
+    return grid_as_latex(main_grid(results), [method(results), FREE_LEVELS, *cautions(results), *unmatched(results)])
+
+
+def grid_as_latex(grid: Grid, notes: list[str]) -> str:
+    """A table for ``booktabs``. Its notes are comments, for the caption."""
+    columns, rows = grid
     titles, units = _headings(columns)
-    notes = [method(results), FREE_LEVELS, *cautions(results), *unmatched(results)]
     lines = [f"% {printable(note)}" for note in notes]
     lines += [rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule"]
     lines += [_latex_row("Scheduler", titles), _latex_row("", [unit and f"({unit})" for unit in units]), r"\midrule"]

@@ -1,13 +1,8 @@
 """The report: one page that needs nothing else."""
 
-import base64
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
-import yaml
-from matplotlib.figure import Figure
 
 from sb3_uwsn.envs.rendering import TALL
 from sb3_uwsn.evaluation import export, figures
@@ -18,12 +13,10 @@ from sb3_uwsn.evaluation.equal_terms import Way, matches, why_withheld
 from sb3_uwsn.evaluation.export import Cell, Grid
 from sb3_uwsn.evaluation.measurements import Measurements
 from sb3_uwsn.evaluation.modems import IDEALISED, is_idealised
-from sb3_uwsn.evaluation.pages import render_page
+from sb3_uwsn.evaluation.pages import render_page, settings_text
 from sb3_uwsn.evaluation.statistics import METRICS
 from sb3_uwsn.evaluation.verdict import unmatched, verdict
-from sb3_uwsn.scenario.parts import CLASS
 
-_MOST_LISTED = 100
 _LIFE = ["life", "life_days", "life_ratio", "rmse", "rmse_shared", "rmse_shared_percent", "tracking_life", "outlived"]
 
 
@@ -55,42 +48,18 @@ def write_report(
         passes_per_day=f"{battery['passes_per_day'].iloc[0]:g}",
         shelf_years=SHELF_YEARS,
         pictures=_pictures(results, learning_curve),
-        settings=_settings(results),
+        settings=settings_text(scenario, results.tracker_name),
     )
     export.write_text(page, path)
 
 
 def _pictures(results: Measurements, learning_curve: pd.DataFrame | None) -> dict[str, str]:
-    pictures = {name: _address(figure, "svg") for name, figure in figures.charts(results).items()}
+    pictures = {name: figures.as_address(figure, "svg") for name, figure in figures.charts(results).items()}
     if learning_curve is not None:
-        pictures["learning"] = _address(figures.learning_chart(learning_curve, results.baseline), "svg")
+        pictures["learning"] = figures.as_address(figures.learning_chart(learning_curve, results.baseline), "svg")
     if (wide := figures.scene(results)) and (tall := figures.scene(results, TALL)):
-        pictures |= {"scene": _address(wide, "png"), "tall_scene": _address(tall, "png")}
+        pictures |= {"scene": figures.as_address(wide, "png"), "tall_scene": figures.as_address(tall, "png")}
     return pictures
-
-
-def _address(figure: Figure, format: str) -> str:
-    kind = {"svg": "svg+xml", "png": "png"}[format]
-    return f"data:image/{kind};base64,{base64.b64encode(figures.encode(figure, format)).decode()}"
-
-
-def _settings(results: Measurements) -> str:
-    settings = _for_readers(results.scenario.model_dump(mode="json"))
-    if isinstance(settings["layout"], dict):  # the file or the array has settled these
-        settings = {key: value for key, value in settings.items() if key not in ("n_nodes", "field_size")}
-    settings["tracker"] = results.tracker_name or settings["tracker"]
-    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None)
-
-
-def _for_readers(value: Any, key: str = "") -> Any:
-    """Settings without long arrays, and without folders: the page may be passed on, and they tell a reader nothing."""
-    if isinstance(value, dict):
-        return {name: _for_readers(setting, name) for name, setting in value.items()}
-    if key in ("path", CLASS) and isinstance(value, str):
-        return Path(value).name
-    if isinstance(value, list) and (values := np.array(value, object)).size > _MOST_LISTED:
-        return f"{' by '.join(map(str, values.shape))} values"
-    return value
 
 
 def _further_grid(results: Measurements) -> Grid:

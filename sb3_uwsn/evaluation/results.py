@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from sb3_uwsn.evaluation import export, printing, storage
 from sb3_uwsn.evaluation.battery import checked_passes_per_day
 from sb3_uwsn.evaluation.equal_terms import equal_terms
 from sb3_uwsn.evaluation.measurements import Measurements
+from sb3_uwsn.evaluation.watch import WatchResults
 
 __all__ = ["Results", "checked_passes_per_day"]
 
@@ -43,9 +45,9 @@ class Results(Measurements):
         storage.save(path, self)
 
     @classmethod
-    def load(cls, path: str | Path) -> "Results":
-        """Read a file from :meth:`save`."""
-        return cls(**storage.load(path))
+    def load(cls, path: str | Path) -> Any:
+        """Read a file from :meth:`save`. One of the watch gives a ``WatchResults``."""
+        return storage.read(path, {"track": lambda *parts: cls(**storage.unpack(*parts)), "watch": WatchResults.unpack})
 
     def to_csv(self, path: str | Path) -> None:
         """Write :attr:`table`. :func:`sb3_uwsn.evaluation.export.write_csv` writes any of the others."""

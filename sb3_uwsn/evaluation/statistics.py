@@ -132,7 +132,7 @@ class Bootstrap:
         self.scenario = scenario
         self._vessels = vessels
         self.by_vessel = len(vessels) > 1
-        by_episode = scenario.n_passes > 1 or not self.by_vessel
+        by_episode = scenario.n_passes > 1 or scenario.task == "watch" or not self.by_vessel
         n_groups = min(n_episodes, MAX_GROUPS) if by_episode else 1
         generator = np.random.default_rng(0)
         self._episode_weights = _weights(n_groups, generator)
@@ -150,7 +150,7 @@ class Bootstrap:
         passes = run.passes if kept is None else run.passes[kept]
         whole_episodes = self.scenario.n_passes > 1 and metric in ("return", *LIFE_METRICS)
         terms = ratio_terms(metric, passes, self.scenario)
-        return ratio(metric, *(self._sums(values, passes, whole_episodes) for values in terms))
+        return ratio(metric, *(self.sums(values, passes, whole_episodes) for values in terms))
 
     def interval(self, draws: np.ndarray) -> Interval:
         """The estimate and its 95% interval."""
@@ -177,7 +177,14 @@ class Bootstrap:
             high = min(np.fmax(high, centre + reach), 1.0)
         return Interval(value, float(low if metric == "return" else np.maximum(low, 0.0)), float(high))
 
-    def _sums(self, values: np.ndarray, passes: np.ndarray, whole_episodes: bool) -> np.ndarray:
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """The draws (draws, k) of the mean over episodes of values (episodes, k)."""
+        groups = np.arange(len(values)) % self._episode_weights.shape[1]
+        sums = np.zeros((self._episode_weights.shape[1], values.shape[1]))
+        np.add.at(sums, groups, values)
+        return self._episode_weights @ sums / (self._episode_weights @ np.bincount(groups))[:, None]
+
+    def sums(self, values: np.ndarray, passes: np.ndarray, whole_episodes: bool = False) -> np.ndarray:
         """The draws of a sum over passes. Passes are first summed by group of episodes and by vessel."""
         n_groups = self._episode_weights.shape[1]
         n_vessels = len(self._vessels)

@@ -6,6 +6,7 @@ The header lists the runs, and run ``i`` has an array ``i_part`` for each part o
 import json
 import zipfile
 import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from sb3_uwsn.evaluation.tally import Run
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.scenario.settings import Scenario
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _PARTS = [part.name for part in fields(Run)]
 _IN_HEADER = (
     *("baseline", "vessels", "node_names", "references"),
@@ -35,28 +36,35 @@ def save(path: str | Path, results: Measurements) -> None:
         for name, frontier in frontiers.items():
             listed += [{"group": group, "name": name, "value": value} for value in frontier]
             runs += frontier.values()
-    header = {
+    header = {"runs": listed} | {key: getattr(results, key) for key in _IN_HEADER}
+    arrays = {f"{i}_{part}": getattr(run, part) for i, run in enumerate(runs) for part in _PARTS}
+    write(path, results.scenario, results.seeds, header, arrays)
+
+
+def write(path: str | Path, scenario: Scenario, seeds: Sequence[int], header: dict[str, Any], arrays: Any) -> None:
+    """Write the results of any task."""
+    header = header | {
         "format_version": FORMAT_VERSION,
         "written_by": f"sb3_uwsn {__version__}",
-        "scenario": results.scenario.model_dump(mode="json"),
-        "runs": listed,
+        "scenario": scenario.model_dump(mode="json"),
     }
-    header |= {key: getattr(results, key) for key in _IN_HEADER}
-    arrays: dict[str, Any] = {f"{i}_{part}": getattr(run, part) for i, run in enumerate(runs) for part in _PARTS}
     with atomic_write(path) as file:
-        np.savez_compressed(file, header=json.dumps(header).encode(), seeds=np.array(results.seeds), **arrays)
+        np.savez_compressed(file, header=json.dumps(header).encode(), seeds=np.array(seeds), **arrays)
 
 
-def load(path: str | Path) -> dict[str, Any]:
-    """The arguments of :class:`Measurements` that a file holds."""
+def read(path: str | Path, unpackers: dict[str, Callable[[dict[str, Any], Any], Any]]) -> Any:
+    """What the function for the file's task makes of its header and its arrays."""
     try:
         with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as stored:
             header = json.loads(stored["header"].item())
-            if header["format_version"] <= FORMAT_VERSION:
-                header = _from_format_1(header, stored) if header["format_version"] == 1 else header
-                return _unpack({"spread_limit": None} | header, stored)  # which formats 1 and 2 did not have
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
+            is_newer = header["format_version"] > FORMAT_VERSION
+            task = header["scenario"].get("task", "track") if not is_newer else None
+            if task in unpackers:
+                return unpackers[task](header, stored)
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is damaged, or is not a file from Results.save") from error
+    if not is_newer:
+        raise InputError(f"{path} holds the results of another task: open it with Results.load")
     raise InputError(
         f"{path} has format version {header['format_version']}, and this release reads up to {FORMAT_VERSION}: "
         "upgrade sb3_uwsn"
@@ -76,7 +84,10 @@ def _from_format_1(header: dict[str, Any], stored: Any) -> dict[str, Any]:
     return header | absent | {"runs": listed, "references": references}
 
 
-def _unpack(header: dict[str, Any], stored: Any) -> dict[str, Any]:
+def unpack(header: dict[str, Any], stored: Any) -> dict[str, Any]:
+    """The arguments of :class:`Measurements` that an open file holds."""
+    header = _from_format_1(header, stored) if header["format_version"] == 1 else header
+    header = {"spread_limit": None} | header  # which formats 1 and 2 did not have
     groups: dict[str, dict] = {"runs": {}, "sweeps": {}, "probes": {}}
     for i, entry in enumerate(header["runs"]):
         run = Run(*(stored[f"{i}_{part}"] for part in _PARTS))

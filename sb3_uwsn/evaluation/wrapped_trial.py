@@ -30,8 +30,7 @@ class _RecordingCore(EnvCore):
     """Places to wake whatever the action, for a scheduler whose choices are no actions."""
 
     def __init__(self, scenario: Scenario, parts: UserParts, stack: WrapperStack) -> None:
-        self.render_mode = None
-        self._build(stack.layers[0].core.env_id, scenario, parts, n_copies=1, n_threads=1)
+        super().__init__(stack.layers[0].core.env_id, scenario, parts, n_copies=1, n_threads=1)
         self.own_observer = self.observer
         self.played: list[Played] = []
         self._wrapper_names = stack.names

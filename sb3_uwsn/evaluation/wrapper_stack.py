@@ -142,9 +142,9 @@ def _layers_of_a_copy(env: Any) -> list[Any]:
     if isinstance(env, gym.Env):
         return [*_layers_of_a_copy(env.env), env] if isinstance(env, gym.Wrapper) else [env]
     if hasattr(env, "core"):  # one of our batches
-        if env.core.max_episode_steps is None:
+        if env.restarts.max_episode_steps is None:
             return []
-        return _layers_of_a_copy(gym_wrappers.TimeLimit(_single_like(env), env.core.max_episode_steps))
+        return _layers_of_a_copy(gym_wrappers.TimeLimit(_single_like(env), env.restarts.max_episode_steps))
     if hasattr(env, "envs"):
         first, *others = map(_layers_of_a_copy, env.envs)
         for layers in others:

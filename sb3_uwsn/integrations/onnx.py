@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_uwsn.d3qn_per import D3QNPER
 from sb3_uwsn.d3qn_per.normalization import Normalization, describe_statistics, read_statistics
 from sb3_uwsn.d3qn_per.policies import D3QNPolicy
+from sb3_uwsn.d3qn_per.team_actions import TeamActions
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.extras import require
 from sb3_uwsn.files import atomic_write
@@ -82,10 +83,25 @@ class _ListedDecision(th.nn.Module):
         return action, values.mean(1), *places, *((valid,) if allowed is None else ())
 
 
+class _AgentDecision(th.nn.Module):
+    """The graph for one agent of a team, such as a node of the watch."""
+
+    def __init__(self, policy: D3QNPolicy, normalization: None) -> None:
+        super().__init__()
+        self.q_net: Any = policy.q_net
+
+    def forward(self, row: th.Tensor) -> tuple[th.Tensor, ...]:
+        values = self.q_net(row)
+        valid = self.q_net.mask(row)
+        return self.q_net.choose(row, values, valid), values, valid
+
+
 def export_onnx(
     policy: D3QNPER | D3QNPolicy, path: str | Path, normalization: Normalization | VecNormalize | None = None
 ) -> dict[str, Any]:
     """Write a policy for any batch size, and return the description that the file holds in its metadata.
+
+    A team's policy is written for one agent, whose row is then the observation.
 
     :param policy: A model, or a policy from ``model.policy`` or ``load_policy``. Its observations must be flat. The
         ``VecNormalize`` statistics that it was trained under go into the graph.
@@ -110,11 +126,13 @@ def export_onnx(
             f"the VecNormalize statistics have the shape {normalization.mean.shape}, but the policy takes {space.shape}"
         )
     description = describe(policy, normalization)
-    example = [th.zeros(2, *space.shape, device=policy.device)]
+    example = [th.zeros(2, description["inputs"]["observation"]["shape"][1], device=policy.device)]
     if policy.observed_mask is None:
         example.append(th.ones(2, policy.actions.mask_width, dtype=th.bool, device=policy.device))
 
-    decision = _Decision if isinstance(policy.action_space, spaces.Discrete) else _ListedDecision
+    decision: Any = _Decision if isinstance(policy.action_space, spaces.Discrete) else _ListedDecision
+    if isinstance(policy.actions, TeamActions):
+        decision = _AgentDecision
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional libraries that are absent
     with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
         program: Any = th.onnx.export(
@@ -144,10 +162,21 @@ def describe(policy: D3QNPolicy, normalization: Normalization | None = None) -> 
 
     actions = policy.action_space
     (n_columns,) = policy.observation_space.shape or ()
+    is_team = isinstance(policy.actions, TeamActions)
+    n_columns = actions.n_inputs if is_team else n_columns
     columns, meanings = describe_columns(actions, n_columns)
     inputs = {"observation": tensor("float32", "the environment's observation", n_columns) | {"columns": columns}}
     n_choices = policy.actions.mask_width
-    if isinstance(actions, spaces.Discrete):
+    if is_team:
+        n_choices = actions.n_choices
+        inputs["observation"]["meaning"] = "one agent's row of the environment's observation"
+        outputs = {
+            "action": tensor(
+                "int64", "its choice; in the watch, twice its sleep's place in watch.sleeps, +1 to report"
+            ),
+            "q_values": tensor("float32", "every choice's value, valid or not", n_choices),
+        }
+    elif isinstance(actions, spaces.Discrete):
         outputs = {
             "action": tensor("int64", "the valid action of highest value"),
             "q_values": tensor("float32", "every action's value, valid or not", n_choices),

@@ -3,10 +3,14 @@
 from sb3_uwsn.envs.features import named_columns
 from sb3_uwsn.envs.observation import observation_kind
 from sb3_uwsn.subsets import ItemLayout, ScoreLayout, Subsets, SubsetSpace
+from sb3_uwsn.teams import TeamSpace
+from sb3_uwsn.watch.inputs import COLUMNS
 
 
 def describe_columns(actions: object, n_columns: int) -> tuple[list[str], dict[str, str]]:
     """Each column's name, and the meaning of each kind of column. Only this package's observations have names."""
+    if isinstance(actions, TeamSpace) and n_columns == len(COLUMNS):
+        return list(COLUMNS), dict(COLUMNS)
     if not isinstance(actions, Subsets):
         return [f"x{column}" for column in range(n_columns)], {}
     layout = actions.layout

@@ -3,5 +3,6 @@
 from sb3_uwsn.live.fix import locate
 from sb3_uwsn.live.tracker import OnlineTracker
 from sb3_uwsn.live.tracker_state import TrackerState
+from sb3_uwsn.live.watch_node import Packet, WatchNode
 
-__all__ = ["OnlineTracker", "TrackerState", "locate"]
+__all__ = ["OnlineTracker", "Packet", "TrackerState", "WatchNode", "locate"]

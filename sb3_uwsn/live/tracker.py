@@ -19,6 +19,7 @@ from sb3_uwsn.live.tracker_state import TrackerState, has_reported
 from sb3_uwsn.physics.motion import VX, VY, X, Y
 from sb3_uwsn.schedulers.adapters import as_scheduler
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of
+from sb3_uwsn.tracking.state import HEARD
 
 if TYPE_CHECKING:
     from sb3_uwsn.scenario.layouts import Layout
@@ -37,7 +38,7 @@ class OnlineTracker:
 
     :param scenario: A Scenario, a dict of settings, a YAML path, an environment or its id. The tracker is the
         calibrating one unless the scenario names another, as an environment's always does.
-    :param scheduler: A name, a scheduler, a model, a model's path, or a function of the state.
+    :param scheduler: A name, a scheduler, a model, a model's path, or a function of the state. The watch needs none.
     :param positions: In place of the scenario's layout: a ``Layout``, or (n, 3) east, north and depth in metres.
         With (n, 2), nodes lie at the target's depth, unless the scenario gives a ``node_depth``.
     :param trust: Whether a model file may run pickled code, as those of other algorithms than ``D3QNPER`` must.
@@ -66,7 +67,9 @@ class OnlineTracker:
         priced = scenario if positions is not None and is_drawn_from(scenario, self._nodes) else self.scenario
         if positions is not None and isinstance(scheduler, Scheduler):  # one that is already made keeps its prices
             priced = self.scenario.replace(layout=scheduler.scenario.layout)
-        self.scheduler = as_scheduler(scheduler, priced, trust, observation_fn or parts_of(scenario).observation_fn)
+        observation_fn = observation_fn or parts_of(scenario).observation_fn
+        is_watch = self.scenario.task == "watch"  # whose nodes schedule themselves
+        self.scheduler = None if is_watch else as_scheduler(scheduler, priced, trust, observation_fn)
         self._inbox = Inbox(self.names)
         self._is_placed = np.full(len(self.names), self._nodes.has_layout)
         self._has_moved = False
@@ -104,6 +107,8 @@ class OnlineTracker:
         :param positions: Where nodes that move are now: east, north and perhaps depth in m, as a mapping or as a row
             for every node. A node that is left out, or given NaN, stays where it last was.
         """
+        if self.scheduler is None:
+            raise InputError("the nodes of the watch wake by themselves: give their reports to accept()")
         ignored = Counter[str]()
         heard = self._nodes.read_levels(levels, ignored)
         known = {} if variances is None else self._nodes.read(variances, "variances", ignored)
@@ -163,6 +168,45 @@ class OnlineTracker:
         self._inbox.note(ignored)
         if self._inbox.deliver(Reports(azimuths, upward, further, time is not None), self._listed(), self._clock):
             self._fused = None
+        return self.state
+
+    def accept(
+        self, time: float, bearings: ByNode, levels: ByNode | None = None, elevations: ByNode | None = None
+    ) -> TrackerState:
+        """Fuse reports that nobody asked for, as the nodes of the watch send them. No energy is charged for them.
+
+        They may come in any number of calls. Those from before the latest time given are ignored as late.
+
+        :param time: When the bearings were taken, s.
+        :param bearings: Radians clockwise from north.
+        :param levels: In dB. Without them, the nearest nodes are taken to be the loudest.
+        :param elevations: Radians upward, in a 3-D scenario.
+        """
+        ignored = Counter[str]()
+        azimuths = self._nodes.read_angles(bearings, "bearings", MOST_AZIMUTH, ignored)
+        upward = {} if elevations is None else self._nodes.read_angles(elevations, "elevations", math.pi, Counter())
+        measured = {} if levels is None else dict(self._nodes.read_levels(levels, Counter()).tolist())
+        if self._clock.time is not None and time < self._clock.time:
+            self._inbox.note(ignored + Counter(late=len(azimuths)))
+            return self.state
+        if self._clock.in_step and time == self._clock.time:  # the step starts again, with the earlier reports
+            earlier = self._listed()[has_reported(self._listed())]
+            ignored["repeated"] += len(azimuths.keys() & set(earlier["node"].tolist()))
+            azimuths |= dict(earlier[["node", "azimuth"]].tolist())
+            upward |= dict(earlier[["node", "elevation"]].tolist())
+            measured |= dict(earlier[["node", "level"]].tolist())
+        else:
+            self._advance(time)
+        self._inbox.note(ignored)
+
+        heard = np.array([(node, 0.0) for node in sorted(azimuths) if self._is_placed[node]], HEARD)
+        kernels.nominal_levels(self._networks, self._nodes.source_level, heard)
+        heard["level"] = [measured.get(node, nominal) for node, nominal in heard.tolist()]
+        kernels.sense(self._networks, heard)
+        self._listed()["woken"] = True
+        self._clock.in_step = True
+        self._inbox.deliver(Reports(azimuths, upward, {}, True), self._listed(), self._clock)
+        self._fused = None
         return self.state
 
     def cue(

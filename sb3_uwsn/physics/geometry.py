@@ -1,7 +1,9 @@
-"""The line from a node to a target."""
+"""The line from a node to a target, and how far a point lies outside a field."""
 
 import math
 from typing import NamedTuple
+
+import numpy as np
 
 from sb3_uwsn.jit import inner
 from sb3_uwsn.physics.motion import Target
@@ -61,3 +63,15 @@ def _travel_time(dx: float, dy: float, dz: float, target: Target, sound_speed: f
 def wrap(angle: float) -> float:
     """The same direction in [-π, π)."""
     return angle - 2 * math.pi * math.floor(angle / (2 * math.pi) + 0.5)
+
+
+@inner
+def beyond(edges: np.ndarray, east: float, north: float) -> float:
+    """How far a point lies beyond the farthest edge of a convex field, m. Inside, it is negative.
+
+    :param edges: (n_edges, 3) each one's outward unit normal (east, north), and its offset along that normal.
+    """
+    farthest = -math.inf
+    for edge in range(len(edges)):
+        farthest = max(farthest, edges[edge, 0] * east + edges[edge, 1] * north - edges[edge, 2])
+    return farthest

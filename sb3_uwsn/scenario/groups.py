@@ -124,8 +124,23 @@ class Sensor(Settings):
 MODEMS: dict[str, dict[str, Any]] = {
     "controlled": {},
     "micromodem": {"power_control": False},
-    "nm3": {"power_control": False, "transmit_power": 1.5, "receive_power": 0.025, "bit_rate": 463, "range": 2000},
-    "evologics": {"transmit_power": 35, "receive_power": 0.8, "bit_rate": 13_900, "range": 3500, "frequency": 26e3},
+    "nm3": {
+        "power_control": False,
+        "transmit_power": 1.5,
+        "receive_power": 0.025,
+        "listen_power": 0.0125,
+        "sleep_power": 0,
+        "bit_rate": 463,
+        "range": 2000,
+    },
+    "evologics": {
+        "transmit_power": 35,
+        "receive_power": 0.8,
+        "sleep_power": 0.0025,
+        "bit_rate": 13_900,
+        "range": 3500,
+        "frequency": 26e3,
+    },
 }
 """The modem presets, as changes to the defaults."""
 
@@ -142,6 +157,10 @@ class Modem(Settings):
     """The power that reaches ``range``, W."""
     receive_power: Amount = 0.158
     """W. It is also the least that sending draws."""
+    listen_power: Amount | None = None
+    """Drawn in the watch while it waits for a packet, W. By default it is ``receive_power``."""
+    sleep_power: Amount = 0.0058
+    """Drawn in the watch while the node sleeps, W. Zero stands for a modem that the node switches off."""
     range: Length = 700.0
     """The communication range, m. A node farther from the head is no candidate. The default is twice the sensing
     range, so that any two nodes that hear the target can talk."""
@@ -246,3 +265,32 @@ class Reward(Settings):
     accuracy that later passes gain, which lies beyond any practical discount."""
     settlement_scale: Amount = 1.0
     """Multiplies the paper's settlement reward."""
+
+
+def _rising_from_zero(sleeps: tuple[int, ...]) -> tuple[int, ...]:
+    if sleeps[0] != 0 or any(np.diff(sleeps) <= 0):
+        raise ValueError(f"should start with 0 and rise, as [0, 2, 8]; got {list(sleeps)}")
+    return sleeps
+
+
+_Steps = Annotated[int, Field(ge=0, le=100_000), Number]
+
+
+class Watch(Settings):
+    """The traffic, the sleep and the packets of ``UWSNWatch-v0``."""
+
+    quiet_time: Amount = 300.0
+    """The mean time from one target's leaving earshot to the next one's coming into it, s. It is exponential."""
+    sleeps: Annotated[tuple[_Steps, ...], Field(min_length=2, max_length=32), AfterValidator(_rising_from_zero)] = (
+        *(0, 1, 2, 3, 5),
+        *(8, 12, 18, 27, 40),
+    )
+    """The sleeps that a node can choose from, in steps. With 0 it goes on listening."""
+    wake_time: Amount = 1.0
+    """How long a node draws its listening power before it can hear, each time that it wakes, s."""
+    packet_bits: Bits = 512
+    """A report: the node's level and bearing, and its track with that bearing fused."""
+    track_life: Annotated[int, Field(ge=1, le=100_000), Number] = 30
+    """A node drops a track this many steps after the last bearing that went into it."""
+    miss_price: Positive = 3.0
+    """What the reward charges for a step that is not held, in steps of the whole network's listening."""

@@ -28,7 +28,20 @@ def _is_replaced(scenario: Scenario, slot: str) -> bool:
     return all(getattr(each.models, slot) is not None for each in (scenario, scenario.believed()))
 
 
+def _keys(group: str) -> tuple[str, ...]:
+    return tuple(f"{group}.{key}" for key in Scenario.groups()[group].model_fields)
+
+
+_OF_THE_WATCH = ("hold_radius", "hold_share", "modem.listen_power", "modem.sleep_power", *_keys("watch"))
+_OF_CLUSTERS = (
+    *("n_candidates", "n_passes", "pass_gap", "ends_at", "observation", "sensor.head_snr_db", "battery.head_reserve"),
+    *("modem.report_bits", "modem.command_bits", "modem.handover_bits"),
+    *("filter.start", "filter.cue_position_sd", "filter.cue_velocity_sd", *_keys("reward")),
+)
+
 ALWAYS = (
+    Rule(_OF_THE_WATCH, lambda scenario: scenario.task != "watch", "it belongs to UWSNWatch-v0"),
+    Rule(_OF_CLUSTERS, lambda scenario: scenario.task == "watch", "the watch has no passes, cue or cluster"),
     Rule(("field_size",), _has_array, "the layout says where the nodes are"),
     Rule(
         ("n_nodes",),
@@ -111,7 +124,7 @@ IN_SIMULATION = (
     ),
     Rule(
         ("target.speed",),
-        lambda scenario: scenario.tracks is not None and scenario.filter.start == "cue",
+        lambda scenario: scenario.tracks is not None and scenario.filter.start == "cue" and scenario.task != "watch",
         "the tracks file has the targets' speeds",
     ),
 )

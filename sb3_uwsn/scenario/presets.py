@@ -10,6 +10,7 @@ from sb3_uwsn.scenario.settings import Scenario, is_as_written, merge
 
 ScenarioLike = Scenario | str | Path | dict[str, Any] | None
 DEFAULT_ID = "UWSNTrack-v0"
+WATCH_ID = "UWSNWatch-v0"
 EXAMPLES = Path(__file__).parent / "examples"
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -28,6 +29,18 @@ PRESETS: dict[str, dict[str, Any]] = {
         "observation": "health",
         "faults": {"biased_share": 0.2, "outlier_rate": 0.03, "miss_rate": 0.02, "packet_loss": 0.05},
         "reward": {"energy_weight": 2.4, "calibration_weight": 0.7},
+    },
+    WATCH_ID: {
+        "task": "watch",
+        "layout": "grid",
+        "n_nodes": 100,
+        "field_size": 1500,
+        "step_time": 4.0,
+        "n_steps": 1800,
+        "cluster_size": 2,
+        "modem": "nm3",
+        "target": {"process_noise": 0.05},
+        "faults": {"packet_loss": 0.05},
     },
 }
 
@@ -84,6 +97,8 @@ def _check_same_task(env_id: str, resolved: Scenario, file: str | Path | None) -
     """A saved scenario holds every setting, so beside another task's id it would undo that id in silence."""
     values = dict(flattened(resolved.model_dump()))
     preset = dict(flattened(PRESETS[env_id]))
+    if "task" in preset:  # its other settings describe a site, and a user's may differ in all of them
+        preset = {"task": preset["task"]}
     undone = [key for key, value in preset.items() if values[key] != value]
     if 2 * len(undone) > len(preset):
         raise ScenarioError(

@@ -24,11 +24,13 @@ from sb3_uwsn.scenario.groups import (
     Modem,
     Number,
     Pair,
+    Positive,
     Reward,
     Rising,
     Sea,
     Sensor,
     Target,
+    Watch,
 )
 from sb3_uwsn.scenario.parts import CLASS, Assumptions, Frozen, Models
 from sb3_uwsn.scenario.sources import LayoutFile, TracksFile
@@ -59,6 +61,8 @@ class Scenario(Settings):
 
     version: int = FORMAT_VERSION
     """The version of the file format."""
+    task: Literal["track", "watch"] = "track"
+    """To choose the members of each step, or who listens at all. The environment's id sets it."""
     n_nodes: Annotated[int, Field(ge=1, le=MAX_NODES), Number] = 64
     """How many nodes a generated layout has. A layout file brings its own number."""
     field_size: Annotated[tuple[Length, Length], Pair] = (1000.0, 1000.0)
@@ -77,9 +81,10 @@ class Scenario(Settings):
     n_candidates: Annotated[int, Field(ge=1, le=MAX_CANDIDATES), Number] = 10
     """How many of the loudest nodes a scheduler chooses from."""
     cluster_size: int | tuple[int, int] = 3
-    """How many nodes wake, or the least and the most; the least may be zero."""
+    """How many nodes wake, or the least and the most; the least may be zero. In the watch, the most reports that a
+    node lets pass in a step before it withdraws its own."""
     n_steps: Annotated[int, Field(ge=1, le=MAX_STEPS), Number] = 30
-    """Steps in one pass of a target."""
+    """Steps in one pass of a target, or in an episode of the watch."""
     step_time: Annotated[float, Field(ge=1e-3, le=86_400), Number] = 1.0
     """s."""
     n_passes: Annotated[int, Field(ge=1, le=MAX_PASSES), Number] = 1
@@ -99,6 +104,10 @@ class Scenario(Settings):
     from_log: Literal["auto"] | tuple[FromLog, ...] = "auto"
     """What ``sb3-uwsn track`` takes from the log in place of this scenario: any of ``noise``, ``ranges`` and ``step``.
     With ``auto`` that is the noise unless the sensor's is set, and the rest if the default ranges miss the array."""
+    hold_radius: Positive = 25.0
+    """The watch holds a target in a step if the track lies within this of it, m."""
+    hold_share: Annotated[float, Field(gt=0, lt=1), Number] = 0.95
+    """The watch promises to hold targets in this share of the steps that they spend in the field."""
     target: Target = Target()
     sea: Sea = Sea()
     sensor: Sensor = Sensor()
@@ -107,6 +116,7 @@ class Scenario(Settings):
     faults: Faults = Faults()
     filter: Filter = Filter()
     reward: Reward = Reward()
+    watch: Watch = Watch()
     models: Models = Models()
     assumed: Assumptions = Frozen.of({})
     """Where the network believes other settings than the world has, as in ``{target: {process_noise: 1}}``. It may be
@@ -176,9 +186,11 @@ class Scenario(Settings):
             raise ValueError(
                 f"cluster_size: give the least and then the most, as [0, 3], or a size from 1; got {self.cluster_size}"
             )
-        if most > self.n_candidates:
+        if self.task == "watch":
+            self._check_watch()
+        elif most > self.n_candidates:
             raise ValueError(f"cluster_size: cannot wake {most} of {self.n_candidates}; lower it or raise n_candidates")
-        if (airtime := self.modem.airtime(most)) > self.step_time:
+        elif (airtime := self.modem.airtime(most)) > self.step_time:
             raise ValueError(
                 f"step_time: {most} reports, their commands and a hand-over take {airtime:.3g} s on air, but a step "
                 f"has {self.step_time:g} s; raise step_time or modem.bit_rate, or lower cluster_size"
@@ -190,6 +202,18 @@ class Scenario(Settings):
         except ScenarioError as error:
             raise ValueError(f"assumed: {error}") from None
         return self
+
+    def _check_watch(self) -> None:
+        most = self.sizes[1]
+        if (airtime := most * self.watch.packet_bits / self.modem.bit_rate) > self.step_time:
+            raise ValueError(
+                f"step_time: {most} reports take {airtime:.3g} s on air, but a step has {self.step_time:g} s; raise "
+                "step_time or modem.bit_rate, or lower cluster_size"
+            )
+        if self.sea.carries_nodes:
+            raise ValueError("sea.current: the watch guards a fixed field, so its nodes must be moored")
+        if self.tracks is None and self.target.speed[0] == 0:
+            raise ValueError("target.speed: a target must cross the watch's field, so keep it above zero")
 
     def believed(self) -> "Scenario":
         """The scenario as the network believes it to be."""

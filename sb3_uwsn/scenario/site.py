@@ -11,6 +11,7 @@ import numpy as np
 
 from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.scenario.arrays import LayoutArray
+from sb3_uwsn.scenario.outline import hull, rectangle, visits
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.sources import LayoutFile, TracksFile
 
@@ -23,7 +24,10 @@ MAX_NODES_IN_RANGE = 20_000
 
 
 class Passes(NamedTuple):
-    """Real tracks sampled once a step, and the places in them at which a whole pass lies inside the field."""
+    """Real tracks sampled once a step, and the places in them at which a whole pass lies inside the field.
+
+    For the watch, they are the places at which a vessel comes into earshot, and its visit ends at a sample of NaN.
+    """
 
     samples: np.ndarray  # (n_samples, 3) east, north, depth
     starts: np.ndarray  # (n_starts,) indices into the samples, grouped by vessel
@@ -46,6 +50,13 @@ class Site:
     names: Sequence[str] | None = None
     vessels: tuple[str, ...] = ()
     passes: Passes = _NO_PASSES
+
+    @property
+    def edges(self) -> np.ndarray:
+        """The outline of the field that the watch guards: a generated layout's rectangle, or a real array's hull."""
+        if self.positions is None:
+            return rectangle(self.centre, self.size)
+        return hull(self.positions[:, :2], margin=self.spacing / 2)
 
 
 def load_site(scenario: Scenario) -> Site:
@@ -111,6 +122,12 @@ def _check_packets(scenario: Scenario) -> None:
         "handover_bits": 8 * n_states * (n_states + 3) // 2,
     }
     contents = {"report_bits": "angles as fine as sensor.bearing_floor_deg", "handover_bits": "a track"}
+    if scenario.task == "watch":
+        if (bits := scenario.watch.packet_bits) < (least := sum(needed.values())):
+            raise ScenarioError(
+                f"watch.packet_bits: {bits} bits cannot carry a bearing and a track; that takes at least {least}"
+            )
+        return
     for key, least in needed.items():
         if (bits := getattr(scenario.modem, key)) < least:
             raise ScenarioError(f"modem.{key}: {bits} bits cannot carry {contents[key]}; that takes at least {least}")
@@ -189,16 +206,23 @@ def _with_passes(scenario: Scenario, site: Site, tracks: "Tracks") -> Site:
         raise ScenarioError(f"tracks: over {MAX_TRACK_SAMPLES:,} steps in all; raise step_time or choose fewer rows")
 
     length = scenario.n_steps + 1  # the last sample gives the final observation
+    edges = site.edges
     pieces = []
     offset = 0
     starts: dict[str, list[np.ndarray]] = {}
     for track in near:
         samples = _sample(track, scenario)
-        inside = np.concatenate([[0], np.cumsum(outside(samples) == 0)])
-        if len(found := np.flatnonzero(inside[length:] - inside[:-length] == length)):
+        if scenario.task == "watch":
+            samples, found = visits(samples, edges, scenario.sensor.range)
+        else:
+            inside = np.concatenate([[0], np.cumsum(outside(samples) == 0)])
+            found = np.flatnonzero(inside[length:] - inside[:-length] == length)
+        if len(found):
             starts.setdefault(track.name, []).append(found + offset)
             pieces.append(samples)
             offset += len(samples)
+    if not starts and scenario.task == "watch":
+        raise ScenarioError("tracks: none is among the nodes for a whole step; lower step_time, or widen the field")
     if not starts:
         raise ScenarioError(
             f"tracks: none stays in the field for a pass of {scenario.n_steps * scenario.step_time:g} s; "

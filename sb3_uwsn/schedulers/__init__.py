@@ -7,9 +7,9 @@ from typing import Any
 
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.planning.problem import Problem
-from sb3_uwsn.schedulers.base import EnvLike, Scheduler
+from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
 
-__all__ = ["SCHEDULERS", "Problem", "Scheduler", "make_scheduler"]
+__all__ = ["SCHEDULERS", "WATCH_SCHEDULERS", "Problem", "Scheduler", "make_scheduler"]
 
 SCHEDULERS = {
     "dp": "one_step.DP",
@@ -27,21 +27,33 @@ SCHEDULERS = {
 }
 """Each name's class. A module is imported when it is asked for, since some are heavy."""
 
+WATCH_SCHEDULERS = {
+    "awake": "watch.rules.Awake",
+    "duty": "watch.rules.Duty",
+    "sentry": "watch.rules.Sentry",
+    "pretrained": "watch.learned.PretrainedWatch",
+    "random": "watch.rules.RandomChoices",
+}
+"""Those of the watch."""
 
-def make_scheduler(name: str, env: EnvLike, **options: Any) -> Scheduler:
+
+def make_scheduler(name: str, env: EnvLike, **options: Any) -> Any:
     """A scheduler by name.
 
-    :param name: One of ``SCHEDULERS``.
+    :param name: One of ``SCHEDULERS``, or on the watch of ``WATCH_SCHEDULERS``.
     :param env: An environment of this package, an id, a Scenario or a scenario's YAML path.
     :param options: The scheduler's own arguments, such as ``weight`` for ``dp`` or ``price`` for ``greedy``.
     """
     if not isinstance(name, str):
         raise TypeError(f"the name comes first, as in make_scheduler('dp', env); got {type(name).__name__}")
-    if name.lower() not in SCHEDULERS:
-        close = get_close_matches(name.lower(), SCHEDULERS, n=1)
-        fix = f"did you mean {close[0]!r}?" if close else f"the names are {', '.join(SCHEDULERS)}"
+    classes = WATCH_SCHEDULERS if scenario_of(env).task == "watch" else SCHEDULERS
+    if name.lower() not in classes:
+        close = get_close_matches(name.lower(), classes, n=1)
+        fix = f"did you mean {close[0]!r}?" if close else f"the names are {', '.join(classes)}"
+        if name.lower() in SCHEDULERS | WATCH_SCHEDULERS:
+            raise InputError(f"{name!r} is a scheduler of another task: here the names are {', '.join(classes)}")
         raise InputError(f"unknown scheduler {name!r}: {fix}")
-    module, kind = SCHEDULERS[name.lower()].split(".")
+    module, _, kind = classes[name.lower()].rpartition(".")
     return instantiate(getattr(import_module(f"{__name__}.{module}"), kind), env, **options)
 
 

@@ -13,9 +13,10 @@ from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.import_paths import IMPORT_PATH, import_object
 from sb3_uwsn.scenario.yaml_files import parse_yaml
-from sb3_uwsn.schedulers import SCHEDULERS, instantiate, make_scheduler
+from sb3_uwsn.schedulers import SCHEDULERS, WATCH_SCHEDULERS, instantiate, make_scheduler
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of, scenario_of
 from sb3_uwsn.schedulers.training_reward import training_observation, training_reward
+from sb3_uwsn.schedulers.watch.adapters import as_watch_scheduler
 from sb3_uwsn.schedulers.wrappers import UNWRAPPED, ModelScheduler, Normalizer, Predictor, UserRule, Wrapping
 
 _WITH_OPTIONS = re.compile(r"(?P<target>.+?):(?P<options>\w+=.*)")
@@ -27,7 +28,7 @@ def as_scheduler(
     trust: bool = False,
     observation_fn: ObservationFunction | None = None,
     wrapping: Wrapping = UNWRAPPED,
-) -> Scheduler:
+) -> Any:
     """A scheduler for ``env``, from any of these:
 
     - a name, with options if need be: ``"greedy"``, ``"battery:price=0.1,exponent=3"``;
@@ -36,6 +37,8 @@ def as_scheduler(
     - a function ``f(state) -> node indices``, or an object or a class with such a method ``select``;
     - the import path of one of those: ``"module:name"`` or ``"file.py:name"``, in the user's own code;
     - a saved model, or a folder from RL Zoo or from ``sb3-uwsn demo``.
+
+    On the watch, a class is a ``WatchScheduler``'s, and a function is ``f(nodes) -> (sleeps, reports)``.
 
     A model acts as it was trained to: it is shown energy at the prices of the reward that it was trained with.
 
@@ -49,7 +52,7 @@ def as_scheduler(
     if not isinstance(thing, str | Path):
         return _from_object(thing, env, {}, observation_fn, wrapping)
     target, options = _split_options(str(thing))
-    if isinstance(thing, str) and target.lower() in SCHEDULERS:
+    if isinstance(thing, str) and target.lower() in SCHEDULERS | WATCH_SCHEDULERS:
         return make_scheduler(target, env, **options)
     if IMPORT_PATH.fullmatch(target) and not Path(target).exists():
         return _from_object(import_object(target), env, options, observation_fn, wrapping)
@@ -62,6 +65,8 @@ def as_scheduler(
 
     policy, normalize = open_model(Path(target).expanduser(), trust, wrapping.names)
     try:
+        if scenario_of(env).task == "watch":
+            return _for_watch(policy, env, normalize, options)
         return _from_model(policy, env, normalize, options, observation_fn, wrapping)
     except InputError as error:
         raise InputError(f"{target}: {error}") from None
@@ -89,14 +94,16 @@ def _split_options(text: str) -> tuple[str, dict[str, Any]]:
             value = ""
         if not value:
             raise InputError(f"{text}: expected options of the form key=value,key=value")
-        if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+", value):  # text to YAML
+        if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+|[-+]\.\d+", value):  # text to YAML
             options[key] = float(value)
     return match["target"], options
 
 
 def _from_object(
     thing: Any, env: EnvLike, options: dict[str, Any], observation_fn: ObservationFunction | None, wrapping: Wrapping
-) -> Scheduler:
+) -> Any:
+    if scenario_of(env).task == "watch":
+        return _for_watch(thing, env, _own_statistics(thing), options)
     if isinstance(thing, type):
         kind = thing
         if not (hasattr(kind, "select") or hasattr(kind, "predict") or "__call__" in dir(kind)):
@@ -112,6 +119,12 @@ def _from_object(
     if not callable(getattr(thing, "select", thing)):
         raise InputError(f"{thing!r:.60} is no scheduler: expected a name, a path, a model or a function of the state")
     return UserRule(env, thing)
+
+
+def _for_watch(thing: Any, env: EnvLike, normalize: Normalizer | None, options: dict[str, Any]) -> Any:
+    if normalize is not None:
+        raise InputError("the watch's inputs are scaled already: train without normalising the observations")
+    return as_watch_scheduler(thing, scenario_of(env), options)
 
 
 def _fitted(scheduler: Scheduler, env: EnvLike) -> Scheduler:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 import gymnasium as gym
 import numpy as np
 
+from sb3_uwsn.envs.base_core import Core
 from sb3_uwsn.envs.core import EnvCore
 from sb3_uwsn.envs.observation import Observer
 from sb3_uwsn.envs.scale import measure_scale
@@ -28,11 +29,11 @@ EnvLike = Any
 Method = TypeVar("Method", bound=Callable[..., np.ndarray])
 
 
-def find_cores(env: EnvLike) -> list[EnvCore]:
+def find_cores(env: EnvLike, kind: type = EnvCore) -> list[Any]:
     """The batches under an environment's wrappers that live in this process, in the order of their copies."""
     inner = getattr(env, "unwrapped", None)
     parts: list[Any] = [each.unwrapped for each in getattr(inner, "envs", ())] or [inner]
-    return [part.core for part in parts if isinstance(getattr(part, "core", None), EnvCore)]
+    return [part.core for part in parts if isinstance(getattr(part, "core", None), kind)]
 
 
 def parts_of(env: EnvLike) -> UserParts:
@@ -45,7 +46,7 @@ def scenario_of(env: EnvLike) -> Scenario:
     """The scenario that an environment, or a stand-in for one, describes."""
     if isinstance(env, Scenario):
         return env
-    if cores := find_cores(env):
+    if cores := find_cores(env, Core):
         return cores[0].scenario
     if isinstance(env, gym.Env | gym.vector.VectorEnv) or hasattr(env, "get_attr"):
         try:
@@ -119,6 +120,8 @@ class Scheduler:
         observation_fn: ObservationFunction | None = None,
     ) -> None:
         self.scenario = scenario_of(env)
+        if self.scenario.task == "watch":
+            raise InputError(f"{type(self).__name__} chooses a cluster's members, and the watch needs a WatchScheduler")
         self.sizes = self.scenario.sizes
         self.observation = observation
         self.trained_reward = trained_reward

@@ -53,7 +53,10 @@ def _scenario(given: dict[str, Any], inputs: Inputs) -> tuple[str, Scenario]:
     base = settings.pop("scenario", None)
     if isinstance(base, str) and "." in base:  # else it is the name of an example
         base = inputs.locate(base)
-    return env_id, resolve(env_id, base, **settings)
+    scenario = resolve(env_id, base, **settings)
+    if scenario.task == "watch":
+        raise InputError("a sweep compares errors and energies by pass, which the watch has none of: use compare")
+    return env_id, scenario
 
 
 def _training(entry: AlgorithmEntry, env_id: str, scenario: Scenario, inputs: Inputs) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sb3_uwsn.jit import inner
 
-LAYOUT, FAULTS, PASS, MOTION, LEVELS, DRIFT, BEARINGS, CURRENT, PERSISTENCE = range(9)
+LAYOUT, FAULTS, PASS, MOTION, LEVELS, DRIFT, BEARINGS, CURRENT, PERSISTENCE, TRAFFIC, LINKS, DICE = range(12)
 """The streams."""
 
 Key = np.uint64

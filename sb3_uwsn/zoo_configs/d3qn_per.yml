@@ -63,6 +63,11 @@ UWSNTrack-v0: &recommended
 UWSNLifetime-v0: *recommended
 UWSNFaulty-v0: *recommended
 
+UWSNWatch-v0:
+  policy: MlpPolicy
+  n_timesteps: 1_000_000
+  n_envs: 64
+
 # Table 1 of the paper: 200 episodes of 30 steps, a flat network and the squared loss.
 UWSNTrackPaper-v0:
   policy: MlpPolicy

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from sb3_uwsn import ENV_IDS
+from sb3_uwsn import CLUSTER_IDS
 
 STORED = Path(__file__).parent / "stored"
 INFO = ("true_position", "estimated_position", "position_covariance", "energy", "head", "mock_distance")
@@ -26,7 +26,7 @@ def trajectory(env_id):
     return arrays | {"scenario": np.array(env.unwrapped.scenario.model_dump_json())}
 
 
-@pytest.mark.parametrize("env_id", ENV_IDS)
+@pytest.mark.parametrize("env_id", CLUSTER_IDS)
 def test_an_id_keeps_its_trajectory_and_defaults(env_id):
     now = trajectory(env_id)
     with np.load(STORED / f"{env_id}.npz") as stored:
@@ -38,5 +38,5 @@ def test_an_id_keeps_its_trajectory_and_defaults(env_id):
 
 
 if __name__ == "__main__":
-    for each_id in ENV_IDS:
+    for each_id in CLUSTER_IDS:
         np.savez_compressed(STORED / f"{each_id}.npz", **trajectory(each_id))

@@ -6,7 +6,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env as gymnasium_check
 from stable_baselines3.common.env_checker import check_env as sb3_check
 
-from sb3_uwsn import D3QNPER, ENV_IDS, ScenarioError, make_batched_env
+from sb3_uwsn import CLUSTER_IDS, D3QNPER, ScenarioError, make_batched_env
 
 from .harness import dp, fly, places, positions, started
 
@@ -14,7 +14,7 @@ SPARSE = {"n_nodes": 14}
 """Few enough nodes that the number of candidates varies from none up."""
 
 
-@pytest.mark.parametrize("env_id", ENV_IDS)
+@pytest.mark.parametrize("env_id", CLUSTER_IDS)
 def test_both_checkers_pass_without_a_warning(env_id):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -46,7 +46,7 @@ def test_each_episode_is_fresh_and_a_seed_repeats_them_all():
     assert len({*layouts(1), *layouts(2), *layouts(None), *layouts(None)}) == 12
 
 
-@pytest.mark.parametrize("env_id", ENV_IDS)
+@pytest.mark.parametrize("env_id", CLUSTER_IDS)
 def test_the_three_interfaces_agree_across_episodes(env_id):
     settings = {"n_passes": 2} if env_id in ("UWSNLifetime-v0", "UWSNFaulty-v0") else {}
     singles, vector = [gym.make(env_id, **settings) for _ in range(3)], gym.make_vec(env_id, 3, **settings)
@@ -128,7 +128,7 @@ def test_a_seed_fixes_the_world_and_each_nodes_noise_whatever_the_actions():
 
 
 @pytest.mark.parametrize("reward_fn", [None, lambda state, outcome: outcome.estimate[0] + outcome.mock_distance])
-@pytest.mark.parametrize("env_id", ENV_IDS)
+@pytest.mark.parametrize("env_id", CLUSTER_IDS)
 def test_the_same_measurements_give_the_same_observations_and_rewards_whatever_the_truth(env_id, reward_fn):
     """Moving the target and, unknown to the network, every node alike changes the truth and no measurement."""
     honest, moved = (gym.make(env_id, reward_fn=reward_fn, n_passes=1, sensor={"range": 2000}) for _ in range(2))

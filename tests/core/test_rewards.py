@@ -2,9 +2,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from sb3_uwsn import make_scheduler
+from sb3_uwsn import CLUSTER_IDS, make_scheduler
 from sb3_uwsn.envs.scale import measure_scale
-from sb3_uwsn.scenario.presets import PRESETS, resolve
+from sb3_uwsn.scenario.presets import resolve
 
 from .harness import fly, places, started
 
@@ -22,7 +22,7 @@ def test_the_tracking_reward_is_spread_and_priced_energy_in_the_scenarios_units(
 
 
 def test_every_id_has_the_same_units_and_they_are_dps_means():
-    (scale,) = {measure_scale(resolve(env_id)) for env_id in PRESETS}
+    (scale,) = {measure_scale(resolve(env_id)) for env_id in CLUSTER_IDS}
     outcomes = fly(started(1000)).outcomes
     assert outcomes["spread"].mean() == pytest.approx(scale.spread, rel=0.06)
     assert outcomes["member_energy"].mean() == pytest.approx(scale.energy, rel=0.15)

@@ -58,7 +58,7 @@ def test_the_first_format_keeps_its_figures_and_withholds_a_far_match(tmp_path):
 
 
 def test_newer_and_damaged_files_are_refused(tmp_path):
-    np.savez(tmp_path / "newer.npz", header=json.dumps({"format_version": 4}).encode())
+    np.savez(tmp_path / "newer.npz", header=json.dumps({"format_version": 5}).encode())
     with pytest.raises(ValueError, match="upgrade"):
         Results.load(tmp_path / "newer.npz")
     np.save(tmp_path / "array.npy", np.zeros(3))

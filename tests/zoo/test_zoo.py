@@ -15,7 +15,7 @@ from stable_baselines3.common.monitor import load_results
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 from typer.testing import CliRunner
 
-from sb3_uwsn import D3QNPER, ENV_IDS, Scenario
+from sb3_uwsn import CLUSTER_IDS, D3QNPER, Scenario
 from sb3_uwsn.cli import app
 from sb3_uwsn.envs.batched import BatchedVecEnv
 from sb3_uwsn.envs.core import EnvCore
@@ -261,7 +261,7 @@ def test_bad_flags_are_named(flags, message):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("env_id", ENV_IDS)
+@pytest.mark.parametrize("env_id", CLUSTER_IDS)
 def test_every_algorithm_has_an_entry_for_every_id(algorithm, env_id):
     entry = with_numbers(shipped_entry(algorithm, env_id))
     assert entry["n_timesteps"] >= 6000

@@ -7,6 +7,7 @@ field_size: 6000
 n_nodes: 100
 node_depth: [8, 25]
 step_time: 10  # about the interval between fixes
+hold_radius: 120  # for the watch: the same share of sensor.range as by default
 target:
   depth: 3
   process_noise: 0.05

@@ -1,0 +1,171 @@
+"""The figures of docs/watch.md, as Markdown. Usage: watch.py SECTION [MODEM ...] [--data FOLDER] [--models FOLDER]
+
+``tune`` writes the shipped values, after ``sb3-uwsn pretrain``. Trained models are kept in the models' folder.
+"""
+
+import timing  # noqa: F401, I001 (it must come before NumPy)
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import gymnasium as gym
+from results import SEED, table
+from sb3_contrib import MaskablePPO
+from watch_line import line_scenario, optimum
+
+from sb3_uwsn import compare, make_batched_env, make_scheduler
+from sb3_uwsn.cli.pretrain import WATCH_STEPS, train_watch
+from sb3_uwsn.d3qn_per import load_policy
+from sb3_uwsn.envs.recommended import LinearDecay
+from sb3_uwsn.envs.watch.each_node import EachNode
+from sb3_uwsn.evaluation.episodes import held_out
+from sb3_uwsn.evaluation.export import cell
+from sb3_uwsn.scenario.presets import WATCH_ID, resolve
+from sb3_uwsn.schedulers.watch import rules, tuning
+from sb3_uwsn.schedulers.watch.learned import REAL_MODEMS, LearnedWatch, shipped_watch_policy
+
+RULES = {"sentry": rules.Sentry, "duty": rules.Duty, "awake": rules.Awake}
+
+
+def timed(what, work):
+    start = time.process_time()
+    result = work()
+    print(f"{what}: {time.process_time() - start:.0f} s", flush=True)
+    return result
+
+
+def kept(file, train):
+    """The file of a model, which is trained if there is none."""
+    if not file.exists():
+        timed(f"training {file.stem}", train).save(file)
+    return file
+
+
+def show(results, rival):
+    """Each scheduler at the promised share, and the share that it held as it was set."""
+
+    def text(row, column):
+        value, interval = cell(row, column)
+        return f"{value} ({interval})"
+
+    rows = []
+    for name, row in results.equal_terms.iterrows():
+        against = results.difference(name, rival, at_promise=True).loc["power"]
+        figures = [text(row, "power"), text(row, "power_percent"), text(against, "percent"), text(row, "days")]
+        more = [cell(row, column).value for column in ("average_days", "delay", "held")]
+        rows.append([name, *figures, *more, text(results.summary.loc[name], "held")])
+    header = ["Scheduler", "Power, W", f"against {results.baseline}, %", f"against {rival}, %", "Busiest node, days"]
+    table([*header, "Average node, days", "Delay, s", "Held, %", "Held as set, %"], rows)
+    print(f"{results.n_targets:,} targets, {results.n_vessels} vessels", flush=True)
+
+
+def tune(arguments):
+    """The shipped values. Each rule simulates twice the learner's steps."""
+    for modem in arguments.modems:
+        scenario = resolve(WATCH_ID, modem=modem)
+        for name in arguments.schedulers:
+            if name == "pretrained":
+                scheduler, budget = (
+                    LearnedWatch(scenario, load_policy(shipped_watch_policy(scenario)).q_net),
+                    WATCH_STEPS // 3,
+                )
+            else:
+                scheduler, budget = RULES[name](scenario, patience=0), tuning.SHIPPED_BUDGET
+            values = timed(
+                f"{modem}, {name}", lambda scheduler=scheduler, budget=budget: tuning.tune(scheduler, budget)
+            )
+            shipped = json.loads(tuning.SHIPPED.read_text())
+            shipped.setdefault(modem, {})[name] = {key: round(value, 3) for key, value in values.items()}
+            tuning.SHIPPED.write_text(json.dumps(shipped, indent=2, sort_keys=True) + "\n")
+
+
+def modems(arguments):
+    """The shipped schedulers under each real modem."""
+    for modem in arguments.modems:
+        results = compare(["pretrained", *RULES], WATCH_ID, 100, SEED, modem=modem)
+        print(f"\n{modem}")
+        show(results, "sentry")
+        print(f"{results.difference('pretrained', 'duty', at_promise=True).loc['power', 'percent']:+.1f}% against duty")
+
+
+def ppo(arguments):
+    """MaskablePPO with one policy for all nodes, and the learner's rewards and price."""
+
+    def train():
+        settings = {
+            "n_steps": 64,
+            "batch_size": 6400,
+            "n_epochs": 2,
+            "gamma": 0.96,
+            "gae_lambda": 0.9,
+            "ent_coef": 0.01,
+        }
+        env = EachNode(make_batched_env(WATCH_ID, 8))
+        return MaskablePPO("MlpPolicy", env, learning_rate=LinearDecay(3e-3), seed=0, **settings).learn(arguments.steps)
+
+    model = kept(arguments.models / "ppo.zip", train)
+    show(
+        compare(
+            {"ppo": model, "pretrained": "pretrained", "sentry": "sentry"},
+            WATCH_ID,
+            100,
+            SEED,
+            baseline="sentry",
+            trust=True,
+        ),
+        "sentry",
+    )
+
+
+def solent(arguments):
+    """Half of the Solent's vessels for training and tuning, and the others for the figures."""
+    scenario = resolve(WATCH_ID, "solent", tracks={"path": arguments.data / "ais_solent.csv"})
+    model = kept(arguments.models / "solent.zip", lambda: train_watch(arguments.steps, 0, scenario=scenario))
+    schedulers = {"d3qn": model, "awake": f"awake:budget={arguments.steps // 4}"}
+    schedulers["pretrained"] = make_scheduler("pretrained", held_out(scenario), budget=arguments.steps // 3)
+    schedulers["sentry"] = timed(
+        "tuning", lambda: make_scheduler("sentry", held_out(scenario), budget=2 * arguments.steps)
+    )
+    show(compare(schedulers, scenario, 60, SEED), "sentry")
+
+
+def line(arguments):
+    """Three nodes in a line, against the exact optimum."""
+    scenario = line_scenario(arguments.models)
+    model = kept(arguments.models / "line.zip", lambda: train_watch(arguments.steps, 0, scenario=scenario))
+    schedulers = {"d3qn": model} | {name: f"{name}:budget={2 * arguments.steps}" for name in RULES}
+    show(compare(schedulers, scenario, 200, SEED), "sentry")
+    print(f"the optimum: {optimum().power:.3f} W")
+
+
+def speed(_):
+    """A day of 100 nodes, with the scheduler's decisions."""
+    rows = []
+    for name in ("pretrained", *RULES):
+        scheduler = make_scheduler(name, WATCH_ID)
+        seconds = []
+        for n_copies, env in ((64, gym.make_vec(WATCH_ID, 64, n_threads=1)), (1, gym.make(WATCH_ID))):
+            observations, _ = env.reset(seed=0)
+            env.step(scheduler.predict(observations)[0])
+            start = time.process_time()
+            for _ in range(1799):
+                observations, *_ = env.step(scheduler.predict(observations)[0])
+            seconds.append(f"{(time.process_time() - start) / 1799 / n_copies * 86_400 / 4:.2f}")
+        rows.append([name, *seconds])
+    table(["Scheduler", "s for each of 64 copies", "s for a single env"], rows)
+
+
+if __name__ == "__main__":
+    sections = {section.__name__: section for section in (tune, modems, ppo, solent, line, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("section", choices=sections)
+    parser.add_argument("modems", nargs="*", default=REAL_MODEMS)
+    parser.add_argument("--schedulers", nargs="+", default=[*RULES, "pretrained"], help="those to tune")
+    parser.add_argument("--steps", type=int, default=WATCH_STEPS, help="of training")
+    parser.add_argument("--data", type=Path, help="the folder of ais_solent.csv")
+    parser.add_argument("--models", type=Path, default=Path("runs/watch"))
+    arguments = parser.parse_args()
+    arguments.models.mkdir(parents=True, exist_ok=True)
+    sections[arguments.section](arguments)
