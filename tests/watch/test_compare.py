@@ -74,7 +74,13 @@ def test_at_the_promise_each_has_the_power_of_the_thrift_that_keeps_it(results):
         assert again.summary["held"].item() == pytest.approx(0.95, abs=0.025)
         assert again.summary["power"].item() == pytest.approx(equal["power"][name], rel=0.04)
     assert results.verdict[-1].startswith(f"Recommended: {equal['days'].idxmax()}")
-    assert results.difference("sentry", "duty", at_promise=True).loc["power", "diff_high"] < 0
+    gap = results.difference("sentry", "duty", at_promise=True).loc["power"]
+    assert gap["diff_low"] < gap["diff"] == pytest.approx(equal["power"]["sentry"] - equal["power"]["duty"])
+
+
+def test_tuned_sentries_need_under_half_the_power_of_a_tuned_duty_cycle():
+    tuned = compare(["sentry", "duty"], WATCH_ID, 12, baseline="duty")
+    assert tuned.difference("sentry", "duty", at_promise=True).loc["power", "percent_high"] < -50
 
 
 def test_results_are_stored_whole_and_names_stay_text(tmp_path):
