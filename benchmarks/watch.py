@@ -20,7 +20,6 @@ from sb3_uwsn.cli.pretrain import WATCH_STEPS, train_watch
 from sb3_uwsn.d3qn_per import load_policy
 from sb3_uwsn.envs.recommended import LinearDecay
 from sb3_uwsn.envs.watch.each_node import EachNode
-from sb3_uwsn.evaluation.episodes import held_out
 from sb3_uwsn.evaluation.export import cell
 from sb3_uwsn.scenario.presets import WATCH_ID, resolve
 from sb3_uwsn.schedulers.watch import rules, tuning
@@ -124,10 +123,9 @@ def solent(arguments):
     scenario = resolve(WATCH_ID, "solent", tracks={"path": arguments.data / "ais_solent.csv"})
     model = kept(arguments.models / "solent.zip", lambda: train_watch(arguments.steps, 0, scenario=scenario))
     schedulers = {"d3qn": model, "awake": f"awake:budget={arguments.steps // 4}"}
-    schedulers["pretrained"] = make_scheduler("pretrained", held_out(scenario), budget=arguments.steps // 3)
-    schedulers["sentry"] = timed(
-        "tuning", lambda: make_scheduler("sentry", held_out(scenario), budget=2 * arguments.steps)
-    )
+    schedulers["d3qn, tuned"] = f"{model}:budget={arguments.steps // 3}"
+    schedulers["pretrained"] = f"pretrained:budget={arguments.steps // 3}"
+    schedulers["sentry"] = f"sentry:budget={2 * arguments.steps}"
     show(compare(schedulers, scenario, 60, SEED), "sentry")
 
 

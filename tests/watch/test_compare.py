@@ -16,6 +16,7 @@ from sb3_uwsn import InputError, WatchScheduler, compare, make_scheduler
 from sb3_uwsn.cli import app
 from sb3_uwsn.evaluation import Results, WatchResults, episode_seeds
 from sb3_uwsn.scenario.presets import WATCH_ID, resolve
+from sb3_uwsn.schedulers.adapters import as_scheduler
 from sb3_uwsn.schedulers.watch import tuning
 from sb3_uwsn.schedulers.watch.base import INPUTS
 from sb3_uwsn.watch.memory import LEDGER
@@ -128,6 +129,34 @@ def test_the_search_finds_a_way_to_keep_a_promise_that_its_start_breaks(tmp_path
     assert results.equal_terms["keeps_promise"].tolist() == [True, False]
     assert results.summary["held"]["tuned"] == pytest.approx(0.81, abs=0.02)
     assert 1 < results.equal_terms["power"]["tuned"] / LINE["optimum"]().power < 1.6  # listening alone is 2.7
+
+
+def tuned_thrift():
+    return as_scheduler(f"{tuning.SHIPPED.with_name('watch_nm3.zip')}:budget=1", WATCH_ID).values["thrift"]
+
+
+@pytest.mark.parametrize("edge", np.geomspace(0.1, 10, 13) * 1.01)
+def test_a_tuned_thrift_stays_short_of_a_cliff(edge, monkeypatch):
+    def totals(_, candidates, budget):
+        missed = np.where(candidates["thrift"] < edge, 10.0, 400.0).reshape(-1, 1, 1)
+        return tuning.Totals(np.ones_like(missed), np.full_like(missed, 1000), missed)
+
+    monkeypatch.setattr(tuning._Episodes, "totals", totals)
+    assert edge / 1.6 < tuned_thrift() < edge
+
+
+def test_vessels_that_differ_widen_the_margin_of_a_tuning(monkeypatch):
+    def thrift_for(shares):
+        def totals(_, candidates, budget):
+            missed = candidates["thrift"].reshape(-1, 1, 1) * np.tile(1e4 * np.array(shares), (8, 1))
+            return tuning.Totals(np.ones_like(missed), np.full_like(missed, 1e4), missed)
+
+        monkeypatch.setattr(tuning._Episodes, "totals", totals)
+        return tuned_thrift()
+
+    assert thrift_for([0.05] * 4) == pytest.approx(1, rel=0.01)
+    # Each vessel is 0.03 from the mean, so the standard error is 0.03 / sqrt(4), or 30% of the share.
+    assert thrift_for([0.02, 0.08] * 2) == pytest.approx(1 / 1.3, rel=0.01)
 
 
 def test_tuning_and_training_never_meet_the_vessels_of_a_comparison(tmp_path, monkeypatch):

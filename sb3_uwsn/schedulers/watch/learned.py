@@ -18,7 +18,7 @@ from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import load_site
 from sb3_uwsn.schedulers.base import EnvLike, scenario_of
 from sb3_uwsn.schedulers.watch.base import Values, WatchScheduler
-from sb3_uwsn.schedulers.watch.tuning import SHIPPED, tuned_values
+from sb3_uwsn.schedulers.watch.tuning import SHIPPED, tune, tuned_values
 from sb3_uwsn.watch.inputs import COLUMNS, DICE
 from sb3_uwsn.watch.memory import build_costs
 
@@ -35,18 +35,23 @@ class LearnedWatch(WatchScheduler):
 
     :param network: The Q-network of a ``D3QNPER`` that was trained on a watch of any size. It is copied.
     :param sleeps: The ``watch.sleeps`` that it was trained with; by default the scenario's.
+    :param budget: If given, its price is tuned to the scenario's promise in this many steps, as a rule's thrift is.
     """
 
     trade_off = "thrift"
     parameters: ClassVar[dict[str, Any]] = {}  # a search sets only its thrift
 
-    def __init__(self, env: EnvLike, network: TeamQNetwork, thrift: float = 1.0, sleeps: Any = None) -> None:
+    def __init__(
+        self, env: EnvLike, network: TeamQNetwork, thrift: float = 1.0, sleeps: Any = None, budget: int | None = None
+    ) -> None:
         super().__init__(env, thrift)
         self._own_sleeps = self.sleeps if sleeps is None else np.array(sleeps)
         space = network.action_space
         if (space.n_inputs, space.n_choices) != (len(COLUMNS), 2 * len(self._own_sleeps)):
             raise InputError("the model was trained with other inputs, or another number of watch.sleeps")
         self.network = copy.deepcopy(network).cpu().eval()
+        if budget is not None:
+            self.values["thrift"] *= tune(self, budget)["thrift"]
 
     @th.inference_mode()
     def choose(self, nodes: np.ndarray, values: Values) -> tuple[Any, Any]:

@@ -41,8 +41,14 @@ MOST_GENERATIONS = 40
 FIRST_THRIFT, SEARCH, CHECK, LAST_THRIFT = 0.05, 0.65, 0.05, 0.25
 """Each stage's share of the budget."""
 
-THRIFT_ROUNDS = ((0.25, 2.5, 5), (0.75, 1.15, 2))
-"""Each round's share of a stage's budget, the factor by which it strays from the best thrift so far, and its values."""
+COARSE_ROUND, FINE_ROUND = (0.25, 2.5, 5), (0.75, 1.15, 3)
+"""A round's share of a stage's budget, the factor by which it strays from the best thrift so far, and its values."""
+
+MOST_COARSE_ROUNDS = 3
+"""The coarse round is repeated while the best thrift lies beyond its ends."""
+
+CLIFF = 0.5
+"""If the next thrift misses this share more than the promise allows, the line towards it is no guide."""
 
 _TUNED: dict[Any, Values] = {}
 
@@ -57,7 +63,7 @@ class Parameter(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """Each is (candidates, episodes)."""
+    """Each is (candidates, episodes, vessels). Simulated targets count as one vessel."""
 
     energy: np.ndarray
     present: np.ndarray
@@ -79,21 +85,25 @@ class _Episodes:
         seeds = list(range(self._next_seed, self._next_seed + n_episodes)) * n_candidates
         self._next_seed += n_episodes
         by_episode = {name: np.repeat(values, n_episodes) for name, values in candidates.items()}
-        sums = np.zeros((3, len(seeds)))
+        candidate, episode = np.divmod(np.arange(len(seeds)), n_episodes)
+        sums = np.zeros((n_candidates, n_episodes, len(load_site(self._scenario).vessels) or 1, 3))
         for episodes, _, step in play(self._scheduler, self._scenario, seeds, by_episode):
             outcomes = step.outcomes
-            sums[:, episodes] += outcomes["energy"], outcomes["target_present"], outcomes["held"]
-        energy, present, held = sums.reshape(3, n_candidates, n_episodes)
+            vessel = outcomes["vessel"] if self._scenario.tracks else 0
+            amounts = np.column_stack([outcomes[name] for name in ("energy", "target_present", "held")])
+            sums[candidate[episodes], episode[episodes], vessel] += amounts
+        energy, present, held = np.moveaxis(sums, -1, 0)
         return Totals(energy, present, present - held)
 
     def excess(self, totals: Totals) -> np.ndarray:
         """(candidates,) the steps missed, over those that the promise allows. It is never quite zero."""
-        return (totals.missed.sum(1) + 0.5) / ((1 - self._scenario.hold_share) * totals.present.sum(1) + 0.5)
+        allowed = (1 - self._scenario.hold_share) * totals.present.sum((1, 2))
+        return (totals.missed.sum((1, 2)) + 0.5) / (allowed + 0.5)
 
     def costs(self, totals: Totals, price: float) -> np.ndarray:
         """(candidates,) ``log power + price * excess``. A further term rules out a network that sleeps for ever."""
         excess = self.excess(totals)
-        return np.log(totals.energy.sum(1)) + price * (excess + np.maximum(excess - 2, 0) ** 2)
+        return np.log(totals.energy.sum((1, 2))) + price * (excess + np.maximum(excess - 2, 0) ** 2)
 
 
 def _tuning_vessels(scenario: Scenario) -> str:
@@ -106,10 +116,15 @@ def essence(scenario: Scenario) -> str:
     return json.dumps(values | {"vessels": _tuning_vessels(scenario)})
 
 
+def _check_budget(budget: Any) -> None:
+    if not (isinstance(budget, int) and budget > 0):
+        raise InputError(f"budget should be a whole number of steps, got {budget!r}")
+
+
 def tuned_values(scheduler: Any, budget: int | None) -> Values:
     """The values with which a scheduler keeps its scenario's promise on the least power, or comes closest to it."""
-    if not (budget is None or (isinstance(budget, int) and budget > 0)):
-        raise InputError(f"budget should be a whole number of steps, got {budget!r}")
+    if budget is not None:
+        _check_budget(budget)
     scenario = scheduler.scenario
     if (budget or 0) <= SHIPPED_BUDGET and type(scheduler).__module__.startswith(__package__):
         for modem, shipped in json.loads(SHIPPED.read_text()).items():
@@ -124,6 +139,7 @@ def tuned_values(scheduler: Any, budget: int | None) -> Values:
 
 def tune(scheduler: Any, budget: int) -> Values:
     """Search for those values, in about this many steps."""
+    _check_budget(budget)
     episodes = _Episodes(scheduler)
     if not scheduler.parameters:
         return _with_thrift_for_promise(episodes, {"thrift": 1.0}, budget)
@@ -181,21 +197,37 @@ def _seeded(seed: int) -> Iterator[None]:
 
 def _with_thrift_for_promise(episodes: _Episodes, values: Values, budget: float) -> Values:
     """The values, with the highest thrift that keeps the promise by one standard error, or else that holds most."""
-    log_thrift = math.log(values["thrift"])
-    for share, factor, n_values in THRIFT_ROUNDS:
+    kept: list[float] = []  # the logs of the thrifts that were seen to keep the promise, in order
+
+    def play_round(log_thrift: float, share: float, factor: float, n_values: int) -> tuple[np.ndarray, np.ndarray]:
+        """The logs of the thrifts tried, and by what share each misses more than the promise allows."""
         tried = log_thrift + math.log(factor) * np.linspace(-1, 1, n_values)
         fixed = {name: np.full(n_values, value) for name, value in values.items()}
         totals = episodes.totals(fixed | {"thrift": np.exp(tried)}, share * budget)
-        excess = np.log(episodes.excess(totals) * (1 + _relative_error(totals)))
+        errors = [_relative_error(totals.missed.sum(axis), totals.present.sum(axis)) for axis in (1, 2)]
+        excess = episodes.excess(totals) * (1 + np.maximum(*errors)) - 1
+        kept[:] = [*(each for each in kept if each < tried[0]), *tried[excess <= 0]]
+        return tried, excess
+
+    log_thrift = math.log(values["thrift"])
+    for _ in range(MOST_COARSE_ROUNDS):
+        tried, excess = play_round(log_thrift, *COARSE_ROUND)
         log_thrift = _crossing(tried, excess)
-    return values | {"thrift": math.exp(log_thrift)}
+        if tried[0] <= log_thrift <= tried[-1]:
+            break
+    tried, excess = play_round(log_thrift, *FINE_ROUND)
+    is_at_cliff = kept and next(iter(excess[tried > kept[-1]]), math.inf) > CLIFF
+    return values | {"thrift": math.exp(kept[-1] if is_at_cliff else _crossing(tried, excess))}
 
 
-def _relative_error(totals: Totals) -> np.ndarray:
-    """The standard error of the share missed, over that share. Few episodes cannot tell it, so it is capped."""
-    missed = np.maximum(totals.missed.sum(1, keepdims=True), 1)
-    expected = missed * totals.present / np.maximum(totals.present.sum(1, keepdims=True), 1)
-    return np.minimum(np.linalg.norm(totals.missed - expected, axis=1) / missed[:, 0], 0.2)
+def _relative_error(missed: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """The standard error of the share missed, over that share. Few samples cannot tell it, so it is capped.
+
+    Both arguments are (candidates, samples), and the samples are episodes or vessels.
+    """
+    all_missed = np.maximum(missed.sum(1, keepdims=True), 1)
+    expected = all_missed * present / np.maximum(present.sum(1, keepdims=True), 1)
+    return np.minimum(np.linalg.norm(missed - expected, axis=1) / all_missed[:, 0], 0.5)
 
 
 def _crossing(tried: np.ndarray, excess: np.ndarray) -> float:
