@@ -8,6 +8,7 @@ import timing  # noqa: F401, I001 (it must come before NumPy)
 import argparse
 import json
 import time
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -26,6 +27,7 @@ from sb3_uwsn.schedulers.watch import rules, tuning
 from sb3_uwsn.schedulers.watch.learned import REAL_MODEMS, LearnedWatch, shipped_watch_policy
 
 RULES = {"sentry": rules.Sentry, "duty": rules.Duty, "awake": rules.Awake}
+PPO_STEPS = 25_000_000  # of single nodes
 
 
 def timed(what, work):
@@ -90,32 +92,18 @@ def modems(arguments):
 
 
 def ppo(arguments):
-    """MaskablePPO with one policy for all nodes, and the learner's rewards and price."""
+    """MaskablePPO with one policy for all nodes, and the learner's rewards. It has no thrift, so the price starts at
+    two values."""
 
-    def train():
-        settings = {
-            "n_steps": 64,
-            "batch_size": 6400,
-            "n_epochs": 2,
-            "gamma": 0.96,
-            "gae_lambda": 0.9,
-            "ent_coef": 0.01,
-        }
+    def train(price):
+        rollouts = {"n_steps": 64, "batch_size": 6400, "n_epochs": 2, "gamma": 0.96, "gae_lambda": 0.9}
         env = EachNode(make_batched_env(WATCH_ID, 8))
-        return MaskablePPO("MlpPolicy", env, learning_rate=LinearDecay(3e-3), seed=0, **settings).learn(arguments.steps)
+        env.price = price
+        model = MaskablePPO("MlpPolicy", env, learning_rate=LinearDecay(3e-3), ent_coef=0.01, seed=0, **rollouts)
+        return model.learn(PPO_STEPS)
 
-    model = kept(arguments.models / "ppo.zip", train)
-    show(
-        compare(
-            {"ppo": model, "pretrained": "pretrained", "sentry": "sentry"},
-            WATCH_ID,
-            100,
-            SEED,
-            baseline="sentry",
-            trust=True,
-        ),
-        "sentry",
-    )
+    models = {f"ppo {price}": kept(arguments.models / f"ppo{price}.zip", partial(train, price)) for price in (1, 4)}
+    show(compare(models | {"sentry": "sentry", "awake": "awake"}, WATCH_ID, 100, SEED, trust=True), "sentry")
 
 
 def solent(arguments):
