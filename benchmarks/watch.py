@@ -17,7 +17,7 @@ from sb3_contrib import MaskablePPO
 from watch_line import line_scenario, optimum
 
 from sb3_uwsn import compare, make_batched_env, make_scheduler
-from sb3_uwsn.cli.pretrain import WATCH_STEPS, train_watch
+from sb3_uwsn.cli.pretrain import train_watch
 from sb3_uwsn.d3qn_per import load_policy
 from sb3_uwsn.envs.recommended import LinearDecay
 from sb3_uwsn.envs.watch.each_node import EachNode
@@ -63,14 +63,14 @@ def show(results, rival):
 
 
 def tune(arguments):
-    """The shipped values. Each rule simulates twice the learner's steps."""
+    """The shipped values. Each rule simulates more steps than the learner was trained on."""
     for modem in arguments.modems:
         scenario = resolve(WATCH_ID, modem=modem)
         for name in arguments.schedulers:
             if name == "pretrained":
                 scheduler, budget = (
                     LearnedWatch(scenario, load_policy(shipped_watch_policy(scenario)).q_net),
-                    WATCH_STEPS // 3,
+                    tuning.SHIPPED_BUDGET // 6,
                 )
             else:
                 scheduler, budget = RULES[name](scenario, patience=0), tuning.SHIPPED_BUDGET
@@ -149,7 +149,7 @@ if __name__ == "__main__":
     parser.add_argument("section", choices=sections)
     parser.add_argument("modems", nargs="*", default=REAL_MODEMS)
     parser.add_argument("--schedulers", nargs="+", default=[*RULES, "pretrained"], help="those to tune")
-    parser.add_argument("--steps", type=int, default=WATCH_STEPS, help="of training")
+    parser.add_argument("--steps", type=int, default=2_000_000, help="of training")
     parser.add_argument("--data", type=Path, help="the folder of ais_solent.csv")
     parser.add_argument("--models", type=Path, default=Path("runs/watch"))
     arguments = parser.parse_args()

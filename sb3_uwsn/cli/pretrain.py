@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Task = Literal["track", "lifetime", "faulty", "watch_nm3", "watch_micromodem", "watch_evologics"]
 
 STEPS = 150_000
-WATCH_STEPS = 3_000_000
+WATCH_STEPS = {"nm3": 3_000_000, "micromodem": 5_000_000, "evologics": 3_000_000}
 
 
 def pretrain(
@@ -39,7 +39,8 @@ def _train(task: str, steps: int | None, seed: int, file: Path) -> None:
     if task in SHIPPED:
         model = train_shipped(SHIPPED[task], steps or STEPS, seed, progress_bar=True)
     else:
-        model = train_watch(steps or WATCH_STEPS, seed, progress_bar=True, modem=task.removeprefix("watch_"))
+        modem = task.removeprefix("watch_")
+        model = train_watch(steps or WATCH_STEPS[modem], seed, progress_bar=True, modem=modem)
     save_policy(model.policy, file, model.metadata)
 
 
