@@ -8,12 +8,12 @@ import timing  # noqa: F401, I001 (it must come before NumPy)
 import argparse
 import json
 import time
-from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
 from results import SEED, table
 from sb3_contrib import MaskablePPO
+from stable_baselines3.common.vec_env import VecNormalize
 from watch_line import line_scenario, optimum
 
 from sb3_uwsn import compare, make_batched_env, make_scheduler
@@ -92,18 +92,16 @@ def modems(arguments):
 
 
 def ppo(arguments):
-    """MaskablePPO with one policy for all nodes, and the learner's rewards. It has no thrift, so the price starts at
-    two values."""
+    """MaskablePPO with one policy for all nodes, and the learner's rewards and price."""
 
-    def train(price):
+    def train():
         rollouts = {"n_steps": 64, "batch_size": 6400, "n_epochs": 2, "gamma": 0.96, "gae_lambda": 0.9}
-        env = EachNode(make_batched_env(WATCH_ID, 8))
-        env.price = price
+        env = VecNormalize(EachNode(make_batched_env(WATCH_ID, 8)), norm_obs=False, clip_reward=100, gamma=0.96)
         model = MaskablePPO("MlpPolicy", env, learning_rate=LinearDecay(3e-3), ent_coef=0.01, seed=0, **rollouts)
         return model.learn(PPO_STEPS)
 
-    models = {f"ppo {price}": kept(arguments.models / f"ppo{price}.zip", partial(train, price)) for price in (1, 4)}
-    show(compare(models | {"sentry": "sentry", "awake": "awake"}, WATCH_ID, 100, SEED, trust=True), "sentry")
+    model = kept(arguments.models / "ppo.zip", train)
+    show(compare({"ppo": model, "sentry": "sentry", "awake": "awake"}, WATCH_ID, 100, SEED, trust=True), "sentry")
 
 
 def solent(arguments):
