@@ -62,6 +62,15 @@ class Core(ABC):
     def info_arrays(self, step: Any) -> dict[str, np.ndarray]:
         """The entries of ``info`` that are arrays, over the batch."""
 
+    def _positions(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
+        """The truth and the estimate for ``info``, in the scenario's dimensions."""
+        d = self.scenario.dimensions
+        return {
+            "true_position": outcomes["true_position"][:, :d],
+            "estimated_position": outcomes["estimated_position"][:, :d],
+            "position_covariance": outcomes["position_covariance"][:, :d, :d],
+        }
+
     @abstractmethod
     def _make_renderer(self) -> Any:
         """An object with ``draw(simulator, step, index)`` and ``close()``."""

@@ -107,18 +107,13 @@ class EnvCore(Core):
 
     def info_arrays(self, step: Step) -> dict[str, np.ndarray]:
         """Rows of members are padded with -1, and their bearings with NaN."""
-        outcomes = step.outcomes
         members = step.members
-        d = self.scenario.dimensions
-        arrays = {
-            "true_position": outcomes["true_position"][:, :d],
-            "estimated_position": outcomes["estimated_position"][:, :d],
-            "position_covariance": outcomes["position_covariance"][:, :d, :d],
+        arrays = self._positions(step.outcomes) | {
             "members": members["node"],
             "bearings": members["azimuth"],
             "bearing_variances": members["azimuth_variance"],
         }
-        if d == 3:
+        if self.scenario.dimensions == 3:
             arrays["elevations"] = members["elevation"]
         return arrays
 

@@ -57,6 +57,12 @@ def scenario_of(env: EnvLike) -> Scenario:
     return resolve(env) if looks_like_id else resolve(scenario=env)
 
 
+def refuse_reset_pair(observation: Any) -> None:
+    """Name a common slip in a call of ``predict``."""
+    if isinstance(observation, tuple) and any(isinstance(part, dict) for part in observation):
+        raise InputError("predict() got the (observation, info) pair of reset(): pass the observation alone")
+
+
 def _normalizes(env: EnvLike) -> bool:
     if isinstance(env, gym.Env):
         return env.has_wrapper_attr("obs_rms")
@@ -179,8 +185,7 @@ class Scheduler:
         Given the latest observation of the env that the scheduler was made with, the rule is put to that env's
         networks. Given any other, it gets as much of the problem as the observation holds.
         """
-        if isinstance(observation, tuple) and any(isinstance(part, dict) for part in observation):
-            raise InputError("predict() got the (observation, info) pair of reset(): pass the observation alone")
+        refuse_reset_pair(observation)
         if self._is_normalized:
             raise InputError(
                 "a scheduler reads physical values, and this one was made with an env that normalises observations: "

@@ -72,13 +72,7 @@ class WatchCore(Core):
         return [dict(zip(names, (*scalars, *others), strict=True)) for scalars, *others in rows]
 
     def info_arrays(self, step: Step) -> dict[str, np.ndarray]:
-        outcomes = step.outcomes
-        d = self.scenario.dimensions
-        estimates = {
-            "true_position": outcomes["true_position"][:, :d],
-            "estimated_position": outcomes["estimated_position"][:, :d],
-            "position_covariance": outcomes["position_covariance"][:, :d, :d],
-        }
+        estimates = self._positions(step.outcomes)
         # Infinity takes the place of NaN, which Gymnasium's checker would find unequal to itself.
         return {name: np.fmin(values, np.inf) for name, values in estimates.items()} | {COSTS_KEY: step.node_costs}
 

@@ -11,7 +11,7 @@ from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.presets import WATCH_ID
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import load_site
-from sb3_uwsn.schedulers.base import EnvLike, scenario_of
+from sb3_uwsn.schedulers.base import EnvLike, refuse_reset_pair, scenario_of
 from sb3_uwsn.watch.inputs import AWAKE, COLUMNS
 
 INPUTS = np.dtype([(name, np.float32) for name in COLUMNS])
@@ -76,8 +76,7 @@ class WatchScheduler:
         action_masks: np.ndarray | None = None,
     ) -> tuple[np.ndarray, Any]:
         """The action for one observation or a batch, as an SB3 model gives it. One node's row is an observation too."""
-        if isinstance(observation, tuple) and any(isinstance(part, dict) for part in observation):
-            raise InputError("predict() got the (observation, info) pair of reset(): pass the observation alone")
+        refuse_reset_pair(observation)
         rows = np.asarray(observation, np.float32)
         if rows.ndim not in (1, 2) or rows.shape[-1] % len(COLUMNS) or not np.isfinite(rows).all():
             raise InputError(
