@@ -59,11 +59,11 @@ def _from_model(model: Any, scenario: Scenario, options: dict[str, Any]) -> Watc
             case {"scenario": {"watch": {"sleeps": sleeps}}}:
                 options = {"sleeps": sleeps} | options
         return instantiate(learned.LearnedWatch, scenario, network, **options)
-    if options:
-        raise InputError("only a D3QNPER with shared weights takes options")
     shape = getattr(getattr(policy, "observation_space", None), "shape", None)
     if shape == (len(COLUMNS),):
-        return learned.NodePredictor(scenario, policy)
+        return instantiate(learned.NodePredictor, scenario, policy, **options)
+    if options:
+        raise InputError("only a model with shared weights takes options")
     if shape not in (None, (len(COLUMNS) * load_site(scenario).n_nodes,)):
         raise InputError(f"the model takes observations of shape {shape}, so it was not trained on this watch")
     return learned.TeamPredictor(scenario, model)

@@ -95,10 +95,12 @@ class PretrainedWatch(LearnedWatch):
 
 class NodePredictor(WatchScheduler):
     """A policy for one node, as from :class:`~sb3_uwsn.envs.watch.each_node.EachNode`. One that has a distribution
-    over its choices draws from it, by the node's dice."""
+    over its choices draws from it, by the node's dice. The thrift multiplies its sleeps."""
 
-    def __init__(self, env: EnvLike, policy: Any) -> None:
-        super().__init__(env)
+    trade_off = "thrift"
+
+    def __init__(self, env: EnvLike, policy: Any, thrift: float = 1.0) -> None:
+        super().__init__(env, thrift)
         self.policy = policy
         self._mask = TeamMask(team_space(self.scenario, 1))
         if getattr(policy.action_space, "n", None) != 2 * len(self.sleeps):
@@ -112,7 +114,7 @@ class NodePredictor(WatchScheduler):
             choices = draw(logits, self._mask(rows), rows[:, DICE]).numpy()
         else:
             choices, _ = self.policy.predict(rows.numpy(), deterministic=True)
-        return self.sleeps[choices // 2], choices % 2
+        return self.sleeps[choices // 2] * values["thrift"], choices % 2
 
 
 class TeamPredictor(WatchScheduler):
