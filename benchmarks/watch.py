@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from watch_line import line_scenario, optimum
 
 from sb3_uwsn import compare, make_batched_env, make_scheduler
-from sb3_uwsn.cli.pretrain import train_watch
+from sb3_uwsn.cli.pretrain import train_as_recommended
 from sb3_uwsn.d3qn_per import load_policy
 from sb3_uwsn.envs.recommended import LinearDecay
 from sb3_uwsn.envs.watch.each_node import EachNode
@@ -107,7 +107,9 @@ def ppo(arguments):
 def solent(arguments):
     """Half of the Solent's vessels for training and tuning, and the others for the figures."""
     scenario = resolve(WATCH_ID, "solent", tracks={"path": arguments.data / "ais_solent.csv"})
-    model = kept(arguments.models / "solent.zip", lambda: train_watch(arguments.steps, 0, scenario=scenario))
+    model = kept(
+        arguments.models / "solent.zip", lambda: train_as_recommended(WATCH_ID, arguments.steps, 0, scenario=scenario)
+    )
     schedulers = {"d3qn": model, "awake": f"awake:budget={arguments.steps // 4}"}
     schedulers["d3qn, tuned"] = f"{model}:budget={arguments.steps // 3}"
     schedulers["pretrained"] = f"pretrained:budget={arguments.steps // 3}"
@@ -118,7 +120,9 @@ def solent(arguments):
 def line(arguments):
     """Three nodes in a line, against the exact optimum."""
     scenario = line_scenario(arguments.models)
-    model = kept(arguments.models / "line.zip", lambda: train_watch(arguments.steps, 0, scenario=scenario))
+    model = kept(
+        arguments.models / "line.zip", lambda: train_as_recommended(WATCH_ID, arguments.steps, 0, scenario=scenario)
+    )
     schedulers = {"d3qn": model} | {name: f"{name}:budget={2 * arguments.steps}" for name in RULES}
     show(compare(schedulers, scenario, 200, SEED), "sentry")
     print(f"the optimum: {optimum().power:.3f} W")

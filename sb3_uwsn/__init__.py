@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sb3_uwsn.scenario.settings import Scenario
     from sb3_uwsn.scenario.tracks import read_tracks
     from sb3_uwsn.schedulers import Scheduler, make_scheduler
+    from sb3_uwsn.schedulers.traffic import TrafficScheduler
     from sb3_uwsn.schedulers.watch import WatchScheduler
 
 __version__ = "0.1.0"
@@ -34,6 +35,7 @@ __all__ = [
     "Scenario",
     "ScenarioError",
     "Scheduler",
+    "TrafficScheduler",
     "WatchScheduler",
     "compare",
     "make_batched_env",
@@ -52,6 +54,7 @@ _HOMES = {
     "Scenario": "scenario.settings",
     "ScenarioError": "errors",
     "Scheduler": "schedulers",
+    "TrafficScheduler": "schedulers.traffic",
     "WatchScheduler": "schedulers.watch",
     "compare": "evaluation",
     "make_batched_env": "envs.batched",
@@ -63,7 +66,7 @@ _HOMES = {
 
 CLUSTER_IDS = ("UWSNTrack-v0", "UWSNTrackPaper-v0", "UWSNLifetime-v0", "UWSNFaulty-v0")
 """Those in which a scheduler chooses the members of a cluster."""
-ENV_IDS = (*CLUSTER_IDS, "UWSNWatch-v0")
+ENV_IDS = (*CLUSTER_IDS, "UWSNWatch-v0", "UWSNTraffic-v0")
 
 for _env_id in ENV_IDS:
     gymnasium.register(

@@ -25,7 +25,7 @@ LAYERS = [
     {"d3qn_per"},
     {"scenario", "tracking"},
     {"network"},
-    {"world", "planning", "watch"},
+    {"world", "planning", "watch", "traffic"},
     {"envs"},
     {"schedulers"},
     {"evaluation"},
@@ -96,10 +96,13 @@ def test_the_algorithm_knows_nothing_of_the_sea():
 
 def test_only_the_simulator_imports_the_world():
     readers = {module for module in FILES if part(module) != "world" and "world" in map(part, imports(module))}
-    assert readers == {"envs.copies", "envs.stepping", "envs.watch.simulator", "envs.watch.stepping"}
+    of_tasks = {f"envs.{task}.{module}" for task in ("watch", "traffic") for module in ("simulator", "stepping")}
+    assert readers == {"envs.copies", "envs.stepping"} | of_tasks
 
 
-@pytest.mark.parametrize("module", ["envs.features", "envs.observation", "envs.task", "live.kernels", "watch.inputs"])
+@pytest.mark.parametrize(
+    "module", ["envs.features", "envs.observation", "envs.task", "live.kernels", "watch.inputs", "traffic.posing"]
+)
 def test_observations_and_prices_come_from_the_network(module):
     parts = {part(other) for other in reached_from(module)}
     assert "network" in parts

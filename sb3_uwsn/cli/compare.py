@@ -27,6 +27,9 @@ Format = StrEnum("Format", ["pdf", "svg", "png"])
 Swept = StrEnum("Swept", ["quick", "all", "none"])
 
 _LABELLED = re.compile(r"(?P<label>[^:/\\=]+)=(?P<scheduler>.+)")
+_BASELINE = (
+    "The scheduler to set the others against; added if missing. On the watch it is awake, and on traffic greedy."
+)
 _SCHEDULERS = (
     "Names (greedy, greedy:price=0.1), model files, run folders, or import paths (my_rules.py:loudest). "
     "NAME=... sets the name to show."
@@ -42,9 +45,7 @@ def compare(
     overwrite: Overwrite = False,
     episodes: Annotated[int, typer.Option(help="How many each scheduler plays.")] = 100,
     seed: Annotated[int, typer.Option(help="Chooses the set of episodes.")] = 0,
-    baseline: Annotated[
-        str, typer.Option(help="The scheduler to set the others against; added if missing. On the watch it is awake.")
-    ] = "dp",
+    baseline: Annotated[str, typer.Option(help=_BASELINE)] = "dp",
     reward: Annotated[str | None, typer.Option(metavar="IMPORT_PATH", help="Your own reward, for the return.")] = None,
     observation: Observation = None,
     spread_limit: Annotated[

@@ -10,7 +10,7 @@ import typer
 
 from sb3_uwsn.cli.options import Changes, EnvId, Out, Overwrite, PassesPerDay, ScenarioFile, load_scenario
 from sb3_uwsn.cli.output import RESULTS, print_results, write_results
-from sb3_uwsn.cli.pretrain import train_watch
+from sb3_uwsn.cli.pretrain import train_as_recommended
 from sb3_uwsn.cli.run_folder import run_folder
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ N_COPIES = 64
 STEPS = 25_000
 WATCH_STEPS = 500_000
 WATCH_EPISODES = 40
+TRAFFIC_STEPS = 40_000
+TRAFFIC_EPISODES = 24
 TUNING_PER_TRAINING = 3
 """The watch's rules simulate this many times the learner's steps in their tuning, which costs far less for each."""
 
@@ -36,7 +38,8 @@ def demo(
     out: Out = None,
     overwrite: Overwrite = False,
     steps: Annotated[
-        int | None, typer.Option(min=1, help="How long to train: 25,000 steps, or 500,000 on the watch.")
+        int | None,
+        typer.Option(min=1, help="How long to train: 25,000 steps; 500,000 on the watch, and 40,000 on traffic."),
     ] = None,
     episodes: Annotated[
         int | None, typer.Option(help="How many each scheduler plays; by default 300, or fewer of long ones.")
@@ -56,9 +59,11 @@ def demo(
     check_length(chosen, episodes or LEAST_EPISODES)
     checked_passes_per_day(chosen, passes_per_day)
     with run_folder("demo", out, overwrite, [*RESULTS, "model.zip"], chosen, scenario) as run:
-        typer.echo("Preparing the simulator. The first run compiles it, which takes up to a minute.", err=True)
+        typer.echo("Preparing the simulator. The first run compiles it, which takes a minute or two.", err=True)
         if chosen.task == "watch":
             results = _on_watch(chosen, steps or WATCH_STEPS, episodes or WATCH_EPISODES, seed, run.new)
+        elif chosen.task == "traffic":
+            results = _on_traffic(chosen, steps or TRAFFIC_STEPS, episodes or TRAFFIC_EPISODES, seed, run.new)
         else:
             results = _on_clusters(env, chosen, steps or STEPS, episodes, seed, passes_per_day, run.new)
     print_results(results, run.folder)
@@ -94,18 +99,37 @@ def _on_clusters(
 
 
 def _on_watch(chosen: "Scenario", steps: int, episodes: int, seed: int, folder: Path) -> Any:
-    from sb3_uwsn import compare, make_scheduler
+    from sb3_uwsn import make_scheduler
     from sb3_uwsn.evaluation.episodes import held_out
     from sb3_uwsn.evaluation.watch.comparison import check_size
 
     check_size(chosen, episodes)
     names = ("pretrained", "sentry", "duty", "awake")
     rivals = {name: make_scheduler(name, held_out(chosen), budget=TUNING_PER_TRAINING * steps) for name in names}
+    return _train_and_compare("UWSNWatch-v0", chosen, rivals, steps, episodes, seed, folder)
+
+
+def _on_traffic(chosen: "Scenario", steps: int, episodes: int, seed: int, folder: Path) -> Any:
+    from sb3_uwsn import make_scheduler
+    from sb3_uwsn.evaluation.episodes import held_out
+    from sb3_uwsn.evaluation.traffic.comparison import check_size
+
+    check_size(chosen, episodes)
+    names = ("pretrained", "greedy", "nearest", "random", "all")
+    rivals = {name: make_scheduler(name, held_out(chosen)) for name in names}
+    return _train_and_compare("UWSNTraffic-v0", chosen, rivals, steps, episodes, seed, folder)
+
+
+def _train_and_compare(
+    env: str, chosen: "Scenario", rivals: dict[str, Any], steps: int, episodes: int, seed: int, folder: Path
+) -> Any:
+    from sb3_uwsn import compare
+
     typer.echo(f"Training for {steps:,} steps.", err=True)
-    model = train_watch(steps, seed, progress_bar=True, scenario=chosen)
+    model = train_as_recommended(env, steps, seed, progress_bar=True, scenario=chosen)
     with _rescuing(model):
         model.save(folder / "model.zip")
-        results = compare({"d3qn": model, **rivals}, chosen, episodes, seed, baseline="awake", progress_bar=True)
+        results = compare({"d3qn": model, **rivals}, chosen, episodes, seed, progress_bar=True)
         write_results(results, folder, None)
     return results
 

@@ -38,12 +38,14 @@ def export(
         refuse_existing([out, described], overwrite)
 
         from sb3_uwsn.d3qn_per.team_actions import TeamActions
-        from sb3_uwsn.integrations.onnx import export_onnx
+        from sb3_uwsn.integrations.onnx import NO_GOALS, export_onnx
         from sb3_uwsn.scenario.presets import DEFAULT_ID
         from sb3_uwsn.schedulers.learned import shipped_policy
         from sb3_uwsn.schedulers.watch.learned import PretrainedWatch, shipped_watch_policy
 
         chosen = load_scenario(env or DEFAULT_ID, scenario, changes)
+        if chosen.task == "traffic":
+            raise InputError(NO_GOALS)
         is_shipped = model.lower() == "pretrained"
         is_watch = chosen.task == "watch"
         shipped = shipped_watch_policy if is_watch else shipped_policy

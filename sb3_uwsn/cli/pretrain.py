@@ -11,10 +11,11 @@ from sb3_uwsn.cli.replacement import refuse_existing, replacing
 if TYPE_CHECKING:
     from sb3_uwsn.d3qn_per import D3QNPER
 
-Task = Literal["track", "lifetime", "faulty", "watch_nm3", "watch_micromodem", "watch_evologics"]
+Task = Literal["track", "lifetime", "faulty", "watch_nm3", "watch_micromodem", "watch_evologics", "traffic"]
 
 STEPS = 150_000
-WATCH_STEPS = {"nm3": 3_000_000, "micromodem": 5_000_000, "evologics": 3_000_000}
+WATCH_STEPS = 5_000_000
+TRAFFIC_STEPS = 400_000
 
 
 def pretrain(
@@ -34,13 +35,16 @@ def pretrain(
 
 def _train(task: str, steps: int | None, seed: int, file: Path) -> None:
     from sb3_uwsn.d3qn_per.storage import save_policy
+    from sb3_uwsn.scenario.presets import TRAFFIC_ID, WATCH_ID
     from sb3_uwsn.schedulers.learned import SHIPPED
 
     if task in SHIPPED:
         model = train_shipped(SHIPPED[task], steps or STEPS, seed, progress_bar=True)
+    elif task == "traffic":
+        model = train_as_recommended(TRAFFIC_ID, steps or TRAFFIC_STEPS, seed, progress_bar=True)
     else:
         modem = task.removeprefix("watch_")
-        model = train_watch(steps or WATCH_STEPS[modem], seed, progress_bar=True, modem=modem)
+        model = train_as_recommended(WATCH_ID, steps or WATCH_STEPS, seed, progress_bar=True, modem=modem)
     save_policy(model.policy, file, model.metadata)
 
 
@@ -62,16 +66,15 @@ def train_shipped(env_id: str, steps: int, seed: int, progress_bar: bool = False
     return D3QNPER("MlpPolicy", env, seed=seed, device="cpu", **recipe).learn(steps, progress_bar=progress_bar)
 
 
-def train_watch(steps: int, seed: int, progress_bar: bool = False, **settings: Any) -> "D3QNPER":
-    """Train on 64 copies of the watch, with the environment's own recommendations.
+def train_as_recommended(env_id: str, steps: int, seed: int, progress_bar: bool = False, **settings: Any) -> "D3QNPER":
+    """Train on 64 copies, with the environment's own recommendations.
 
     :param settings: The arguments of ``gym.make``.
     """
     import torch
 
     from sb3_uwsn import D3QNPER, make_batched_env
-    from sb3_uwsn.scenario.presets import WATCH_ID
 
     torch.set_num_threads(1)  # the network is too small to gain from more
-    env = make_batched_env(WATCH_ID, n_envs=64, **settings)
+    env = make_batched_env(env_id, n_envs=64, **settings)
     return D3QNPER("MlpPolicy", env, seed=seed, device="cpu").learn(steps, progress_bar=progress_bar)

@@ -23,10 +23,11 @@ from sb3_uwsn.d3qn_per.masks import as_masks
 from sb3_uwsn.d3qn_per.set_actions import MemberListActions, NumberedSetActions
 from sb3_uwsn.d3qn_per.team_actions import TeamActions
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.policies.goal_network import GoalQNetwork
 from sb3_uwsn.policies.masks import SubsetMask, check_layout
 from sb3_uwsn.policies.set_network import SetQNetwork
 from sb3_uwsn.policies.team import TeamMask, TeamQNetwork, check_rows
-from sb3_uwsn.subsets import MemberListSpace, Subsets, SubsetSpace
+from sb3_uwsn.subsets import GoalLayout, MemberListSpace, Subsets, SubsetSpace
 from sb3_uwsn.teams import TeamSpace
 
 # Parts that a stored description can name.
@@ -187,6 +188,8 @@ class D3QNPolicy(DQNPolicy):
         if isinstance(self.actions, TeamActions):
             layers = self.net_arch, self.activation_fn, self.dueling, self.layer_norm
             return TeamQNetwork(self.action_space, *layers, self.temperature)
+        if self.shared_weights and isinstance(self.action_space.layout, GoalLayout):
+            return GoalQNetwork(self.action_space, self.net_arch, self.activation_fn, self.dueling, self.layer_norm)
         if self.shared_weights:
             options: dict[str, Any] = {"dueling": self.dueling, "layer_norm": self.layer_norm, **self.set_options}
             return SetQNetwork(self.action_space, self.net_arch, self.activation_fn, **options)

@@ -5,9 +5,10 @@ from typing import Any
 from sb3_uwsn.envs.base_core import Core
 from sb3_uwsn.envs.core import EnvCore
 from sb3_uwsn.envs.rewards import RewardFunction
+from sb3_uwsn.envs.traffic.core import TrafficCore
 from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.envs.user_parts import UserParts, split_tracker
-from sb3_uwsn.envs.watch.core import WatchCore, refuse_parts
+from sb3_uwsn.envs.watch.core import WatchCore
 from sb3_uwsn.scenario.presets import DEFAULT_ID, ScenarioLike, resolve
 
 
@@ -25,7 +26,7 @@ def make_core(
     tracker, settings = split_tracker(settings)
     resolved = resolve(env_id, scenario, **settings)
     parts = UserParts(reward_fn, observation_fn, tracker)
-    if resolved.task == "watch":
-        refuse_parts(parts)
-        return WatchCore(resolved, n_copies, n_threads, render_mode)
+    if resolved.task != "track":
+        parts.refuse_any(resolved.task)
+        return (WatchCore if resolved.task == "watch" else TrafficCore)(resolved, n_copies, n_threads, render_mode)
     return EnvCore(env_id, resolved, parts, n_copies, n_threads, render_mode)

@@ -110,6 +110,24 @@ def recommended_for_watch(n_copies: int, is_flat: bool) -> dict[str, Any]:
     }
 
 
+def recommended_for_traffic(n_copies: int) -> dict[str, Any]:
+    """Arguments for ``D3QNPER`` on traffic. An observation takes some 20 kB, so the buffer is small."""
+    return {
+        "learning_rate": LinearDecay(0.01),
+        "buffer_size": 20_000,
+        "learning_starts": 1000,
+        "batch_size": 128,
+        "gamma": 0.8,
+        **_one_update_for(TRANSITIONS_PER_UPDATE, n_copies),
+        "target_update_interval": 640,
+        "exploration_fraction": 0.1,
+        "exploration_final_eps": 0.2,
+        "loss": "mse",
+        "per_alpha": 0.0,
+        "policy_kwargs": {"net_arch": [32]},
+    }
+
+
 def _one_update_for(n_transitions: int, n_copies: int) -> dict[str, int]:
     return {
         "train_freq": max(round(n_transitions / n_copies), 1),

@@ -38,7 +38,8 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
     ``bearing_variances`` (rad and rad² for each member, NaN where no report arrived), ``elevations`` in 3-D,
     ``mock_distance``, and the reward's terms.
 
-    ``UWSNWatch-v0`` has other actions, observations, rewards and infos: see :mod:`sb3_uwsn.envs.watch`.
+    ``UWSNWatch-v0`` and ``UWSNTraffic-v0`` have other actions, observations, rewards and infos: see
+    :mod:`sb3_uwsn.envs.watch` and :mod:`sb3_uwsn.envs.traffic`.
 
     :param env_id: The id whose preset the scenario overrides.
     :param scenario: A :class:`~sb3_uwsn.Scenario`, a dict of settings, a YAML path, or an example's name.
@@ -76,7 +77,7 @@ class UWSNEnv(gym.Env[np.ndarray, Any]):
 
     @property
     def state(self) -> Any:
-        """What the network knows now, before the next action: a ``NetworkState``, or in the watch a ``WatchState``."""
+        """What the network knows now, before the next action: a ``NetworkState``, or its task's own kind."""
         return self.core.simulator.state()
 
     def reset(

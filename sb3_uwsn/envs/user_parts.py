@@ -7,6 +7,7 @@ from sb3_uwsn.envs.rewards import RewardFunction
 from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.simulator import Simulator
 from sb3_uwsn.envs.user_observation import ObservationFunction
+from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.tracking.outside import OutsideTracker
 
@@ -18,6 +19,14 @@ class UserParts:
     reward_fn: RewardFunction | None = None
     observation_fn: ObservationFunction | None = None
     tracker: OutsideTracker | None = None
+
+    def refuse_any(self, task: str) -> None:
+        """These parts read the state of one track, which the watch and traffic do not have."""
+        if given := [name for name, part in vars(self).items() if part is not None]:
+            raise InputError(
+                f"UWSN{task.title()}-v0 takes no {given[0]} of your own, since it has no single track; to change its "
+                "rewards or observations, wrap the environment"
+            )
 
     def simulator(self, scenario: Scenario, n_copies: int = 1, n_threads: int | None = None) -> Simulator:
         """The simulator of every environment, comparison and replay."""

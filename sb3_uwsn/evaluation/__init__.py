@@ -3,6 +3,7 @@
 from sb3_uwsn.evaluation.comparison import compare
 from sb3_uwsn.evaluation.episodes import episode_seeds
 from sb3_uwsn.evaluation.results import Results
+from sb3_uwsn.evaluation.traffic import TrafficResults, gospa
 from sb3_uwsn.evaluation.watch import WatchResults
 
-__all__ = ["Results", "WatchResults", "compare", "episode_seeds"]
+__all__ = ["Results", "TrafficResults", "WatchResults", "compare", "episode_seeds", "gospa"]

@@ -18,8 +18,9 @@ SHELF_YEARS = 5
 
 def checked_passes_per_day(scenario: Scenario, passes_per_day: float | None) -> float:
     """The traffic for a battery estimate, which must fit in a day."""
-    if scenario.task == "watch" and passes_per_day is not None:
-        raise InputError("passes_per_day: the watch simulates its own traffic; set watch.quiet_time instead")
+    if scenario.task != "track" and passes_per_day is not None:
+        setting = "watch.quiet_time" if scenario.task == "watch" else "traffic.n_targets"
+        raise InputError(f"passes_per_day: this task simulates its own traffic; set {setting} instead")
     most = DAY / (scenario.n_steps * scenario.step_time)
     if passes_per_day is None:
         return min(PASSES_PER_DAY, most)

@@ -20,8 +20,9 @@ from sb3_uwsn.evaluation.progress import progress_of_runs
 from sb3_uwsn.evaluation.results import Results
 from sb3_uwsn.evaluation.statistics import estimate
 from sb3_uwsn.evaluation.tally import Run
+from sb3_uwsn.evaluation.traffic import comparison as traffic
 from sb3_uwsn.evaluation.trial import Trial
-from sb3_uwsn.evaluation.watch.comparison import check_size, compare_watch
+from sb3_uwsn.evaluation.watch import comparison as watch
 from sb3_uwsn.scenario.presets import DEFAULT_ID, PRESETS, ScenarioLike, resolve
 from sb3_uwsn.scenario.settings import Scenario, merge
 from sb3_uwsn.schedulers import SCHEDULERS, WATCH_SCHEDULERS
@@ -56,7 +57,8 @@ def compare(
     """Run schedulers on the same episodes: the same layouts, tracks and noise.
 
     It returns :class:`Results`, or :class:`WatchResults` on the watch. There ``awake`` takes the place of ``dp``,
-    and ``sweep`` and ``real_modems`` do nothing.
+    and ``sweep`` and ``real_modems`` do nothing. On traffic it returns :class:`TrafficResults`, ``greedy`` takes the
+    place of ``dp``, and ``real_modems`` does nothing.
 
     :param schedulers: A list, or a dict by the names to show. Each is anything that
         :func:`~sb3_uwsn.schedulers.adapters.as_scheduler` takes: a name, a model, a function, a file.
@@ -91,13 +93,15 @@ def compare(
     baseline = _baseline(baseline, things, chosen)
     things.setdefault(baseline, baseline)
     conditions = Conditions(env, UserParts(reward_fn, observation_fn, tracker), trust)
-    if chosen.task == "watch":
-        conditions.check_fits_watch(spread_limit)
-        check_size(chosen, n_episodes)
+    if chosen.task != "track":
+        conditions.check_fits(chosen.task, spread_limit)
+        (watch if chosen.task == "watch" else traffic).check_size(chosen, n_episodes)
     made: dict[str, Any] = {name: conditions.scheduler(thing, chosen) for name, thing in things.items()}
     if chosen.task == "watch":
-        return compare_watch(made, chosen, seeds, baseline, equal_terms, progress_bar)
+        return watch.compare_watch(made, chosen, seeds, baseline, equal_terms, progress_bar)
     swept = _swept(sweep, made)
+    if chosen.task == "traffic":
+        return traffic.compare_traffic(made, chosen, seeds, baseline, equal_terms, swept, progress_bar)
     trial = conditions.trial(chosen, seeds)
     if spread_limit is None:
         spread_limit = next((each.limit for each in made.values() if isinstance(each, Threshold)), None)
@@ -231,8 +235,8 @@ def _baseline(wanted: str | None, things: dict[str, Any], scenario: Scenario) ->
         return next(iter(things))
     if not isinstance(wanted, str):
         raise InputError(f"the baseline is the name of a scheduler, as one of {', '.join(things)}; got {wanted!r:.60}")
-    if scenario.task == "watch" and wanted == "dp" and wanted not in things:
-        wanted = "awake"
+    if wanted == "dp" and wanted not in things:
+        wanted = {"watch": "awake", "traffic": "greedy"}.get(scenario.task, wanted)
     if wanted in things:
         return wanted
     for name, thing in things.items():

@@ -6,7 +6,6 @@ from typing import Any
 import gymnasium as gym
 
 from sb3_uwsn.envs.user_parts import UserParts
-from sb3_uwsn.envs.watch.core import refuse_parts
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation.trial import Trial
 from sb3_uwsn.scenario.settings import Scenario
@@ -37,13 +36,14 @@ class Conditions:
         wrapping = UNWRAPPED if self._stack is None else self._stack.wrapping
         return as_scheduler(thing, scenario, self._trust, self.parts.observation_fn, wrapping)
 
-    def check_fits_watch(self, spread_limit: float | None) -> None:
-        """Refuse what a comparison of the watch would leave out in silence."""
-        refuse_parts(self.parts)
+    def check_fits(self, task: str, spread_limit: float | None) -> None:
+        """Refuse what a comparison of the watch or of traffic would leave out in silence."""
+        self.parts.refuse_any(task)
         if self._stack is not None and not self._stack.is_passive:
-            raise InputError("compare cannot apply wrappers to the watch: give it env.unwrapped, or the id")
+            raise InputError("compare cannot apply wrappers to this task: give it env.unwrapped, or the id")
         if spread_limit is not None:
-            raise InputError("spread_limit is for the other tasks; the watch has hold_radius")
+            own = "the watch has hold_radius" if task == "watch" else "traffic has traffic.cutoff"
+            raise InputError(f"spread_limit is for the other tasks; {own}")
 
     def trial(self, scenario: Scenario, seeds: Sequence[int]) -> Trial:
         """The episodes of these seeds. They are played in batches, unless a wrapper changes them."""

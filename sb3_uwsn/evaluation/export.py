@@ -50,7 +50,7 @@ def cell(row: pd.Series, column: str) -> Cell:
         texts = [f"{value:+.{2 if abs(values[0]) < 1 else 1}f}" for value in values]
     elif column == "avoidable":
         texts = [f"{100 * value:.{2 if value < 0.01 else 1}f}" for value in values]
-    elif column in ("lost", "over_limit", "idle_share", "outlived", "held", "awake"):
+    elif column in ("lost", "over_limit", "idle_share", "outlived", "held", "awake", "tracked", "false_tracks"):
         texts = [f"{100 * value:.1f}" for value in values]
     else:
         texts = [number(value * (1e6 if column == "decision_time" else 1)) for value in values]

@@ -131,7 +131,7 @@ def _lines(results: Measurements, values: pd.Series, x_label: str, y_label: str,
     if x_label == "Pass":
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins="auto"))
     if log:
-        _log_if_wide(axes, "y", values)
+        log_if_wide(axes, "y", values)
     return with_legend(axes, lines)
 
 
@@ -151,8 +151,8 @@ def _trade_off(results: Measurements, names: Iterable[str], swept: bool = False)
             (marks[name],) = axes.plot(curve[x], curve["rmse"], lw=1.3, ms=3.5, **style)
             drawn.append(curve)
     shown = pd.concat(drawn)
-    _log_if_wide(axes, "x", shown[x])
-    _log_if_wide(axes, "y", shown["rmse"])
+    log_if_wide(axes, "x", shown[x])
+    log_if_wide(axes, "y", shown["rmse"])
     return with_legend(axes, marks)
 
 
@@ -166,7 +166,8 @@ def chart_axes(x_label: str, y_label: str) -> Axes:
     return axes
 
 
-def _log_if_wide(axes: Axes, which: str, values: pd.Series) -> None:
+def log_if_wide(axes: Axes, which: str, values: pd.Series) -> None:
+    """Make the ``"x"`` or the ``"y"`` axis logarithmic, if its values span a wide range."""
     if 0 < 6 * values.min() < values.max():
         axes.set(**{f"{which}scale": "log"})
         axis = axes.xaxis if which == "x" else axes.yaxis

@@ -40,15 +40,25 @@ def save_animation(
     scenario: Scenario, seed: int, choices: np.ndarray, path: str | Path, parts: UserParts = NO_PARTS
 ) -> None:
     """Write a GIF with a picture for each step."""
+
+    def pictures() -> Iterator[np.ndarray]:
+        simulator = parts.simulator(scenario)
+        scene = Scene(Figure(WIDE, dpi=100), simulator)
+        for frame in _frames(simulator, seed, choices):
+            scene.show(frame)
+            yield scene.pixels()
+
+    write_gif(pictures(), path)
+
+
+def write_gif(frames: Iterator[np.ndarray], path: str | Path) -> None:
+    """Write pictures (height, width, 3), which are drawn only once the name is known to be good."""
     if Path(path).suffix.lower() != ".gif":
         raise InputError(f"an animation is a GIF, so its name should end in .gif; got {path}")
-    simulator = parts.simulator(scenario)
-    scene = Scene(Figure(WIDE, dpi=100), simulator)
     pictures: list[Image.Image] = []
-    for frame in _frames(simulator, seed, choices):
-        scene.show(frame)
+    for pixels in frames:
         palette = pictures[0] if pictures else None  # the first picture's legend holds every colour
-        pictures.append(Image.fromarray(scene.pixels()).quantize(palette=palette, dither=Image.Dither.NONE))
+        pictures.append(Image.fromarray(pixels).quantize(palette=palette, dither=Image.Dither.NONE))
     with atomic_write(path) as file:
         pictures[0].save(
             file, "GIF", save_all=True, append_images=pictures[1:], duration=1000 / METADATA["render_fps"], loop=0

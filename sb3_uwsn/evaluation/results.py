@@ -11,6 +11,7 @@ from sb3_uwsn.evaluation import export, printing, storage
 from sb3_uwsn.evaluation.battery import checked_passes_per_day
 from sb3_uwsn.evaluation.equal_terms import equal_terms
 from sb3_uwsn.evaluation.measurements import Measurements
+from sb3_uwsn.evaluation.traffic import TrafficResults
 from sb3_uwsn.evaluation.watch import WatchResults
 
 __all__ = ["Results", "checked_passes_per_day"]
@@ -46,8 +47,9 @@ class Results(Measurements):
 
     @classmethod
     def load(cls, path: str | Path) -> Any:
-        """Read a file from :meth:`save`. One of the watch gives a ``WatchResults``."""
-        return storage.read(path, {"track": lambda *parts: cls(**storage.unpack(*parts)), "watch": WatchResults.unpack})
+        """Read a file from :meth:`save`. Those of the watch and of traffic give their own classes."""
+        others = {"watch": WatchResults.unpack, "traffic": TrafficResults.unpack}
+        return storage.read(path, {"track": lambda *parts: cls(**storage.unpack(*parts)), **others})
 
     def to_csv(self, path: str | Path) -> None:
         """Write :attr:`table`. :func:`sb3_uwsn.evaluation.export.write_csv` writes any of the others."""

@@ -5,9 +5,10 @@ resample. All schedulers share the resamples, so arithmetic on draws is paired.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from sb3_uwsn.evaluation.tally import Run
@@ -111,6 +112,11 @@ def estimate(metric: str, run: Run, scenario: Scenario) -> float:
 def with_interval(column: str, interval: Interval) -> dict[str, float]:
     """The three columns of a figure: itself, ``_low`` and ``_high``."""
     return {column: interval.estimate, f"{column}_low": interval.low, f"{column}_high": interval.high}
+
+
+def by_scheduler(rows: dict[str, dict[str, Any]]) -> pd.DataFrame:
+    """A table with a row for each name."""
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("scheduler")
 
 
 def percent(draws: np.ndarray, base: np.ndarray) -> np.ndarray:

@@ -52,6 +52,21 @@ def write(path: str | Path, scenario: Scenario, seeds: Sequence[int], header: di
         np.savez_compressed(file, header=json.dumps(header).encode(), seeds=np.array(seeds), **arrays)
 
 
+def pack_runs(runs: dict[str, dict[float, Any]]) -> tuple[list[tuple[str, float]], dict[str, np.ndarray]]:
+    """The list for a header, and the arrays, of runs that are named tuples and are kept by scheduler and factor."""
+    listed = [(name, factor) for name, own in runs.items() for factor in own]
+    parts = [runs[name][factor]._asdict() for name, factor in listed]
+    return listed, {f"{i}_{part}": values for i, own in enumerate(parts) for part, values in own.items()}
+
+
+def unpack_runs(listed: Sequence[tuple[str, float]], stored: Any, kind: Any) -> dict[str, dict[float, Any]]:
+    """The reverse of :func:`pack_runs`, for runs of this class."""
+    runs: dict[str, dict[float, Any]] = {}
+    for i, (name, factor) in enumerate(listed):
+        runs.setdefault(name, {})[factor] = kind(*(stored[f"{i}_{part}"] for part in kind._fields))
+    return runs
+
+
 def read(path: str | Path, unpackers: dict[str, Callable[[dict[str, Any], Any], Any]]) -> Any:
     """What the function for the file's task makes of its header and its arrays."""
     try:

@@ -18,10 +18,12 @@ from sb3_uwsn.errors import InputError
 from sb3_uwsn.extras import require
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.integrations.onnx_inputs import describe_columns
+from sb3_uwsn.policies.goal_network import GoalQNetwork
 from sb3_uwsn.policies.masks import best_valid
 from sb3_uwsn.subsets import NO_ITEM, MemberListSpace, Subsets, SubsetSpace
 
 FORMAT_VERSION = 1
+NO_GOALS = "a policy of traffic cannot be exported, since its search is no graph: run it in an OnlineTracker"
 OPSET = 18
 METADATA_KEY = "sb3_uwsn"
 
@@ -114,6 +116,8 @@ def export_onnx(
         policy = policy.policy
     if not isinstance(policy, D3QNPolicy):
         raise InputError(f"only D3QNPER's models and policies can be exported, not a {type(policy).__name__}")
+    if isinstance(policy.q_net, GoalQNetwork):
+        raise InputError(NO_GOALS)
     space = policy.observation_space
     if not (isinstance(space, spaces.Box) and len(space.shape) == 1):
         raise InputError(f"only a policy with flat observations can be exported, and this one has {space}")

@@ -27,12 +27,12 @@ from sb3_uwsn.integrations.zoo_envs import ScenarioFlags
 from sb3_uwsn.integrations.zoo_flags import DEFAULT_ALGORITHM, StoreExpressions, add_env_flags, check_env
 from sb3_uwsn.integrations.zoo_trust import untrusted
 from sb3_uwsn.integrations.zoo_tuning import TuningManager
-from sb3_uwsn.scenario.presets import WATCH_ID
+from sb3_uwsn.scenario.presets import TRAFFIC_ID, WATCH_ID
 
 PLOTS = {"train": "plot_train", "all": "all_plots", "from-file": "plot_from_file"}
 
 _SEA_DEFAULTS = ("--num-threads", "1", "--eval-episodes", "100")
-_WATCH_DEFAULTS = ("--eval-episodes", "5")  # its episodes are sixty times as long
+_FOR_LONG_EPISODES = ("--eval-episodes", "5")
 _ASSERT_ON_INPUT = ("rl_zoo3", "stable_baselines3", "sb3_contrib")
 
 
@@ -48,7 +48,7 @@ def train(
     """
     env_id = _check_train_flags(arguments)
     defaults = ["--algo", DEFAULT_ALGORITHM, "--env", env_id, *(_SEA_DEFAULTS if env_id in ENV_IDS else ())]
-    defaults += _WATCH_DEFAULTS if env_id == WATCH_ID else ()
+    defaults += _FOR_LONG_EPISODES if env_id in (WATCH_ID, TRAFFIC_ID) else ()
     manager = partial(TuningManager, flags=ScenarioFlags(scenario, changes or {}), trust=trust)
     script = import_module("rl_zoo3.train")
     with _running("train", [*defaults, *arguments]), _holding(vars(script), {"ExperimentManager": manager}):

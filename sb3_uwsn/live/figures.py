@@ -46,7 +46,7 @@ class _Degrees(Formatter):
         return f"{abs(wrapped):.{self._decimals}f}°{side}"
 
 
-class _Chart:
+class Chart:
     """Axes in longitude and latitude, or in metres for a frame that has no origin."""
 
     def __init__(self, axes: Axes, recording: Recording) -> None:
@@ -100,7 +100,7 @@ def track_map(track: LogTrack, truth: np.ndarray | None) -> Figure:
     recording = track.recording
     best = track.smoothed or track.filtered
     figure = Figure((6.4, 6.2), layout="compressed")
-    chart = _Chart(figure.subplots(), recording)
+    chart = Chart(figure.subplots(), recording)
     breaks = recording.is_after_silence
     dots: dict[str, Any] = {"marker": ".", "mew": 0, "ms": 3 if recording.separate else 4}
     if track.smoothed is not None:
@@ -120,7 +120,7 @@ def track_map(track: LogTrack, truth: np.ndarray | None) -> Figure:
     steps = _telling_steps(track)
     _draw_ellipses(chart, best.positions[steps], best.covariances[steps])
     _draw_bearings(chart, recording, best.positions, steps[:: math.ceil(len(steps) / MOST_FANS)])
-    nodes = _draw_nodes(chart, recording)
+    nodes = draw_nodes(chart, recording)
     chart.frame(np.vstack([nodes, *np.percentile(np.vstack(seen), [0.5, 99.5], axis=0)]))
 
     legend = figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=10, columnspacing=1.2)
@@ -137,7 +137,7 @@ def _telling_steps(track: LogTrack) -> np.ndarray:
     return np.unique(choices[np.linspace(0, len(choices) - 1, MOST_ELLIPSES).round().astype(int)])
 
 
-def _draw_ellipses(chart: _Chart, centres: np.ndarray, covariances: np.ndarray) -> None:
+def _draw_ellipses(chart: Chart, centres: np.ndarray, covariances: np.ndarray) -> None:
     variances, directions = np.linalg.eigh(covariances)
     turn = np.linspace(0, math.tau, 60)
     along_axes = np.sqrt(ELLIPSE * variances.clip(0))[:, None] * np.column_stack([np.cos(turn), np.sin(turn)])
@@ -146,7 +146,7 @@ def _draw_ellipses(chart: _Chart, centres: np.ndarray, covariances: np.ndarray) 
     chart.axes.add_collection(PolyCollection(list(outlines), linewidths=0.8, label="95% ellipse", **colours))
 
 
-def _draw_bearings(chart: _Chart, recording: Recording, positions: np.ndarray, steps: np.ndarray) -> None:
+def _draw_bearings(chart: Chart, recording: Recording, positions: np.ndarray, steps: np.ndarray) -> None:
     reports = recording.reports[np.isin(recording.reports["step"], steps) & np.isfinite(recording.reports["azimuth"])]
     starts = np.column_stack([reports["east"], reports["north"]])
     lengths = 1.15 * np.hypot(*(positions[reports["step"]] - starts).T)
@@ -155,7 +155,7 @@ def _draw_bearings(chart: _Chart, recording: Recording, positions: np.ndarray, s
     chart.axes.add_collection(LineCollection(list(lines), colors=BEARING, linewidths=0.6, alpha=0.6, label="bearings"))
 
 
-def _draw_nodes(chart: _Chart, recording: Recording) -> np.ndarray:
+def draw_nodes(chart: Chart, recording: Recording) -> np.ndarray:
     """Draw each node where it ends, and return points (n, 2) that bound them all."""
     paths = {
         name: place[None, :2] for name, place in zip(recording.layout.names, recording.layout.positions, strict=True)

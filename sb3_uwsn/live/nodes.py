@@ -116,6 +116,13 @@ class Nodes:
         kernels.deploy(networks)
         return networks
 
+    @staticmethod
+    def move(records: np.ndarray, indices: np.ndarray, places: np.ndarray) -> None:
+        """Put a network's nodes where :meth:`read_positions` has them."""
+        for axis, values in zip(AXES, places.T, strict=True):
+            is_given = np.isfinite(values)
+            records[axis][indices[is_given]] = values[is_given]
+
     def read(self, values: ByNode, what: str, ignored: Counter[str]) -> dict[int, float]:
         """The finite values by node index. Those of a mapping that cannot be used are counted in ``ignored``."""
         if not hasattr(values, "items"):
@@ -131,6 +138,8 @@ class Nodes:
         for node, value in values.items():
             if (index := self.index(node)) is None:
                 ignored["unknown node"] += 1
+            elif isinstance(value, list | tuple):
+                raise InputError(f"{what}: node {node} has a list; for several targets, set task: traffic")
             elif value is None or not math.isfinite(value):
                 ignored["not finite"] += 1
             elif index in found:

@@ -44,7 +44,7 @@ def track_table(track: LogTrack, run: Run, truth: np.ndarray | None) -> pd.DataF
     for each, prefix in ((run, ""), (track.filtered, "all_nodes_")):
         unheard = ~each.steps["tracking"] & (each.steps["n_bearings"] == 0)
         table.loc[unheard, [f"{prefix}east_m", f"{prefix}north_m"]] = np.nan
-    return _labelled(table, track.recording)
+    return labelled(table, track.recording)
 
 
 def smoothed_table(track: LogTrack, smoothed: Smoothed, truth: np.ndarray | None) -> pd.DataFrame:
@@ -62,23 +62,26 @@ def smoothed_table(track: LogTrack, smoothed: Smoothed, truth: np.ndarray | None
     if len(track.nodes) <= MOST_BIAS_COLUMNS:
         nodes = track.nodes.round(3)
         table = table.assign(**{f"{key}_{name}": nodes.loc[name, key] for name in nodes.index for key in _BIAS})
-    return _labelled(table, track.recording)
+    return labelled(table, track.recording)
 
 
-def _labelled(table: pd.DataFrame, recording: Recording) -> pd.DataFrame:
-    """The table with each step's number, target, time, latitude and longitude in front."""
+def labelled(table: pd.DataFrame, recording: Recording, rows: Any = slice(None)) -> pd.DataFrame:
+    """The table with each step's number, target, time, latitude and longitude in front.
+
+    :param rows: The row of the log for each of the table's.
+    """
     log = recording.log
     if recording.layout.origin is not None:
         latitudes, longitudes = to_geographic(table["east_m"], table["north_m"], recording.layout.origin)
         table.insert(0, "longitude", longitudes)
         table.insert(0, "latitude", latitudes)
     if log.times is not None and log.start is not None:
-        moments = (pd.Timestamp(log.start) + pd.to_timedelta(log.times, unit="s")).round("ms").tz_localize(None)
+        moments = (pd.Timestamp(log.start) + pd.to_timedelta(log.times[rows], unit="s")).round("ms").tz_localize(None)
         table.insert(0, "time", np.datetime_as_string(moments.to_numpy(), "ms", "UTC"))
     elif log.times is not None:
-        table.insert(0, "time_s", log.times)
+        table.insert(0, "time_s", log.times[rows])
     if log.targets is not None:
-        table.insert(0, "target", log.targets)
+        table.insert(0, "target", log.targets[rows])
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="step")).round(_DECIMALS)
 
 
@@ -91,8 +94,8 @@ def geojson(track: LogTrack, filtered: pd.DataFrame, smoothed: pd.DataFrame | No
     if track.recording.log.positions is not None:
         for name, path in track.recording.node_paths().items():
             latitudes, longitudes = to_geographic(path[:, 0], path[:, 1], origin)
-            if lines := _lines(np.column_stack([longitudes, latitudes]).round(7), np.zeros(len(path), bool)):
-                features.append(_feature("MultiLineString", lines, kind="node path", name=name))
+            if lines := cut_lines(np.column_stack([longitudes, latitudes]).round(7), np.zeros(len(path), bool)):
+                features.append(feature("MultiLineString", lines, kind="node path", name=name))
     return json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False)
 
 
@@ -102,7 +105,7 @@ def _nodes(track: LogTrack, origin: Origin) -> list[dict[str, Any]]:
     found = track.nodes.round(3).to_dict("index")
     nodes = zip(layout.names, longitudes.round(7), latitudes.round(7), track.filtered.health.round(3), strict=True)
     return [
-        _feature("Point", [lon, lat], kind="node", name=name, health=health, **found.get(name, {}))
+        feature("Point", [lon, lat], kind="node", name=name, health=health, **found.get(name, {}))
         for name, lon, lat, health in nodes
     ]
 
@@ -115,23 +118,24 @@ def _track(recording: Recording, table: pd.DataFrame, line_kind: str, point_kind
     is_lost = np.zeros(len(table), bool) if "tracking" not in table else ~table["tracking"].to_numpy()
     breaks = recording.is_after_silence | is_lost
     for own in recording.target_steps:
-        if lines := _lines(places[own], breaks[own]):
+        if lines := cut_lines(places[own], breaks[own]):
             target = {"target": table["target"].iloc[own.start]} if "target" in table else {}
-            features.append(_feature("MultiLineString", lines, kind=line_kind, **target))
+            features.append(feature("MultiLineString", lines, kind=line_kind, **target))
     points = table.dropna(subset="latitude").reset_index()
     points["spread_m"] = np.sqrt(points["var_east_m2"] + points["var_north_m2"]).round(3)
     kept = points.columns.intersection(["step", "target", "time", "time_s", "spread_m", "tracking", "woken"])
     coordinates = points[["longitude", "latitude"]].to_numpy().tolist()
     for place, properties in zip(coordinates, points[kept].to_dict("records"), strict=True):
-        features.append(_feature("Point", place, kind=point_kind, **properties))
+        features.append(feature("Point", place, kind=point_kind, **properties))
     return features
 
 
-def _feature(shape: str, coordinates: list[Any], **properties: Any) -> dict[str, Any]:
+def feature(shape: str, coordinates: list[Any], **properties: Any) -> dict[str, Any]:
+    """One of GeoJSON."""
     return {"type": "Feature", "geometry": {"type": shape, "coordinates": coordinates}, "properties": properties}
 
 
-def _lines(places: np.ndarray, breaks: np.ndarray) -> list[list[list[float]]]:
+def cut_lines(places: np.ndarray, breaks: np.ndarray) -> list[list[list[float]]]:
     """The known ones of some longitudes and latitudes, cut before each break and at the 180th meridian."""
     is_known = np.isfinite(places[:, 0])
     pieces = np.cumsum(breaks)[is_known]

@@ -105,6 +105,8 @@ class Recording:
 def prepare(log: BearingLog, source: EnvLike, separate: bool = False) -> Recording:
     """Place a log's nodes, gather the reports of each call, and take from it the ranges and the step if asked to."""
     scenario = live_scenario(source)
+    if scenario.task == "traffic" or log.is_unlabelled:
+        raise ScenarioError("this is for one target at a time; for unlabelled bearings of several, use track_several")
     if scenario.dimensions != 2:
         raise ScenarioError("dimensions: a log of bearings holds no elevations; set dimensions to 2")
     log, layout = place_log(log, scenario)
@@ -126,14 +128,15 @@ def prepare(log: BearingLog, source: EnvLike, separate: bool = False) -> Recordi
 
     nodes = Nodes(scenario)
     layout = Layout(nodes.positions, nodes.names, nodes.site.origin)
-    reports = _as_reports(log, layout)
+    reports = as_reports(log, layout)
     if "ranges" in scenario.from_log and log.levels is not None:  # levels on any scale then serve to rank the nodes
         shortfall = nodes.model["member_level"][0] + 1 - np.fmin.reduce(reports["level"])
         reports["level"] += np.fmax(shortfall, 0.0)
     return Recording(scenario, layout, log, separate, reports)
 
 
-def _as_reports(log: BearingLog, layout: Layout) -> np.ndarray:
+def as_reports(log: BearingLog, layout: Layout) -> np.ndarray:
+    """A log as ``REPORT`` records, step by step."""
     steps, nodes = np.nonzero(log.reported)
     reports = np.empty(len(steps), REPORT)
     reports["step"] = steps

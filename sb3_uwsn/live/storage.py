@@ -14,27 +14,31 @@ from sb3_uwsn.errors import InputError
 from sb3_uwsn.files import atomic_write
 from sb3_uwsn.live.clock import Clock
 from sb3_uwsn.live.nodes import AXES, Nodes
-from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.readers.cells import listing
 
 FORMAT_VERSION = 1
 _HEADER = "online_tracker"
 _PERSISTENT = "persistent errors"
+_SEVERAL = "several targets"
 
 
 class Memory(NamedTuple):
     """All that a tracker has come to know."""
 
-    networks: Networks
+    networks: Any  # a batch of one, of any task
     clock: Clock
     ignored: Counter[str]
     is_placed: np.ndarray  # (n_nodes,) whether each has a position
     has_moved: bool  # whether any was given to it during its work
 
 
-def save(path: str | Path, memory: Memory, nodes: Nodes, scheduler: Any) -> None:
-    """Write a tracker's memory, with what is needed to tell whether another tracker may take it over."""
-    header = {
+def save(path: str | Path, memory: Memory, nodes: Nodes, scheduler: Any, n_shared: int = 1, **further: Any) -> None:
+    """Write a tracker's memory, with what is needed to tell whether another tracker may take it over.
+
+    :param n_shared: How many leading fields of the networks follow from the scenario, and are not saved.
+    :param further: For the header.
+    """
+    header = further | {
         "setup": _setup(nodes),
         "clock": asdict(memory.clock),
         "ignored": memory.ignored,
@@ -42,18 +46,19 @@ def save(path: str | Path, memory: Memory, nodes: Nodes, scheduler: Any) -> None
     }
     if memory.has_moved or not nodes.has_layout:
         header["moving"] = {"names": nodes.names, "unplaced": np.flatnonzero(~memory.is_placed).tolist()}
-    _write_state(path, header, memory.networks)
+    _write_state(path, header, dict(_fields(memory.networks, n_shared)))
 
 
-def restore(path: str | Path, nodes: Nodes, scheduler: Any) -> Memory:
-    """Read a memory for a tracker with these nodes, and put its scheduler's generators back as they were."""
+def restore(
+    path: str | Path, nodes: Nodes, scheduler: Any, networks: Any, n_shared: int = 1
+) -> tuple[Memory, dict[str, Any]]:
+    """Read a memory into freshly deployed networks, and put the scheduler's generators back. Returns the header too."""
     header, arrays = _read_state(path)
-    saved_setup = {_PERSISTENT: False} | header["setup"]
+    saved_setup = {_PERSISTENT: False, _SEVERAL: False} | header["setup"]
     for key, value in _setup(nodes).items():
         if (saved := saved_setup.get(key, value)) != value:
             raise InputError(f"{path} was saved with {key} {saved!r}, but this tracker has {value!r}")
-    networks = nodes.deploy(nodes.scenario.n_candidates)
-    _fill(networks, arrays)
+    _fill(networks, n_shared, arrays)
     is_placed = np.ones(len(nodes.names), bool)
     if moving := header.get("moving"):  # nodes that move are known by their names, and others by their places
         is_placed[moving["unplaced"]] = False
@@ -66,13 +71,15 @@ def restore(path: str | Path, nodes: Nodes, scheduler: Any) -> Memory:
             raise InputError(f"{path} was saved with node {nodes.names[moved.argmax()]} in another place")
     for name, generator in _generators(scheduler).items():
         generator.bit_generator.state = header["generators"].get(name, generator.bit_generator.state)
-    return Memory(networks, Clock(**header["clock"]), Counter(header["ignored"]), is_placed, bool(moving))
+    return Memory(networks, Clock(**header["clock"]), Counter(header["ignored"]), is_placed, bool(moving)), header
 
 
 def _setup(nodes: Nodes) -> dict[str, Any]:
     """The settings that give a saved state its meaning."""
     scenario = nodes.scenario
-    return {
+    of_traffic = {"sensor.range": scenario.sensor.range, "traffic.n_targets": scenario.traffic.n_targets}
+    return (of_traffic if scenario.task == "traffic" else {}) | {
+        _SEVERAL: scenario.task == "traffic",
         "n_nodes": len(nodes.names),
         "n_candidates": scenario.n_candidates,
         "dimensions": scenario.dimensions,
@@ -91,19 +98,19 @@ def _generators(scheduler: Any) -> dict[str, np.random.Generator]:
     return {name: value for name, value in attributes if isinstance(value, np.random.Generator)}
 
 
-def _fields(networks: Networks) -> Iterator[tuple[str, np.ndarray]]:
+def _fields(networks: Any, n_shared: int) -> Iterator[tuple[str, np.ndarray]]:
     """Writable views of all that a network has come to know, by name."""
-    for name, array in zip(networks._fields[1:], networks[1:], strict=True):
+    for name, array in zip(networks._fields[n_shared:], networks[n_shared:], strict=True):
         if array.dtype.names:
             yield from ((f"{name}.{field}", array[field]) for field in array.dtype.names)
         else:
             yield name, array
 
 
-def _write_state(path: str | Path, header: dict[str, Any], networks: Networks) -> None:
+def _write_state(path: str | Path, header: dict[str, Any], fields: dict[str, np.ndarray]) -> None:
     """Write a file. An interruption keeps the earlier one."""
     text = json.dumps({"version": FORMAT_VERSION} | header)
-    arrays: dict[str, Any] = {_HEADER: np.frombuffer(text.encode(), np.uint8), **dict(_fields(networks))}
+    arrays: dict[str, Any] = {_HEADER: np.frombuffer(text.encode(), np.uint8), **fields}
     with atomic_write(path) as file:
         np.savez(file, **arrays)
 
@@ -124,10 +131,9 @@ def _read_state(path: str | Path) -> tuple[dict[str, Any], dict[str, np.ndarray]
     return header, arrays
 
 
-def _fill(networks: Networks, arrays: dict[str, np.ndarray]) -> None:
+def _fill(networks: Any, n_shared: int, arrays: dict[str, np.ndarray]) -> None:
     """Put saved arrays into a freshly deployed network. A field that the file lacks keeps its first value."""
-    networks.candidates["reading"] = np.nan
-    for name, field in _fields(networks):
+    for name, field in _fields(networks, n_shared):
         if name in arrays:
             saved = arrays[name]
             may_be_smaller = name in ("mean", "covariance", "slots")  # the filter may have more slots now

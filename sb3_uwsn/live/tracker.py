@@ -13,10 +13,13 @@ from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.live import kernels, storage
 from sb3_uwsn.live.clock import Clock
+from sb3_uwsn.live.cues import read_cue
 from sb3_uwsn.live.inbox import Inbox, Reports
-from sb3_uwsn.live.nodes import AXES, MOST_AZIMUTH, ByNode, Nodes, is_drawn_from, live_scenario
+from sb3_uwsn.live.nodes import MOST_AZIMUTH, ByNode, Nodes, is_drawn_from, live_scenario
 from sb3_uwsn.live.tracker_state import TrackerState, has_reported
+from sb3_uwsn.live.traffic.tracker import TrafficTracker
 from sb3_uwsn.physics.motion import VX, VY, X, Y
+from sb3_uwsn.schedulers import instantiate
 from sb3_uwsn.schedulers.adapters import as_scheduler
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of
 from sb3_uwsn.tracking.state import HEARD
@@ -36,6 +39,8 @@ class OnlineTracker:
     as a mapping, or as an array with one entry for every node and NaN for none. A call that refuses its input changes
     nothing.
 
+    For a scenario with ``task: traffic``, or ``UWSNTraffic-v0``, this gives a :class:`TrafficTracker`.
+
     :param scenario: A Scenario, a dict of settings, a YAML path, an environment or its id. The tracker is the
         calibrating one unless the scenario names another, as an environment's always does.
     :param scheduler: A name, a scheduler, a model, a model's path, or a function of the state. The watch needs none.
@@ -46,6 +51,11 @@ class OnlineTracker:
     :param names: In place of any layout: the nodes' names. Each takes part once :meth:`listen` has had its position.
         Without names or a layout, a scenario with a current has ``n_nodes`` such nodes.
     """
+
+    def __new__(cls, scenario: EnvLike = None, *arguments: Any, **options: Any) -> Any:
+        if scenario is None or live_scenario(scenario).task != "traffic":
+            return super().__new__(cls)
+        return instantiate(TrafficTracker, scenario, *arguments, **options)
 
     def __init__(
         self,
@@ -219,17 +229,13 @@ class OnlineTracker:
         :param velocity: East and north in m/s, if known.
         :param covariance: (4, 4) of east, north and their rates. By default it is the scenario's, under ``filter``.
         """
-        place = [*_finite(position, "position", (2,), (3,)).tolist(), self.scenario.target.depth]
-        speed = _finite((0, 0) if velocity is None else velocity, "velocity", (2,)).tolist()
-        matrix = None if covariance is None else _finite(covariance, "covariance", (4, 4))
-        if matrix is not None and not (np.allclose(matrix, matrix.T) and np.linalg.eigvalsh(matrix)[0] > 0):
-            raise InputError("covariance: expected a symmetric, positive definite matrix")
+        given = read_cue(self.scenario, position, velocity, covariance)
         self._advance(time)
         networks = self._networks
         motion = [X, Y, VX, VY]
-        kernels.cue(networks, (place[0], place[1], place[2]), tuple(speed))
-        if matrix is not None:
-            networks.covariance[0][np.ix_(motion, motion)] = matrix
+        kernels.cue(networks, given.position, given.velocity)
+        if given.covariance is not None:
+            networks.covariance[0][np.ix_(motion, motion)] = given.covariance
         elif velocity is None:
             networks.covariance[0, [VX, VY], [VX, VY]] = networks.model["velocity_variance"]
 
@@ -260,7 +266,9 @@ class OnlineTracker:
 
     def restore(self, path: str | Path) -> None:
         """Go on from a saved state. The nodes and the kind of filter must be the same; the scheduler need not be."""
-        memory = storage.restore(path, self._nodes, self.scheduler)
+        fresh = self._nodes.deploy(self.scenario.n_candidates)
+        fresh.candidates["reading"] = np.nan  # which format 1 did not have
+        memory, _ = storage.restore(path, self._nodes, self.scheduler, fresh)
         self._networks = memory.networks
         self._clock = memory.clock
         self._inbox.ignored = memory.ignored
@@ -286,9 +294,7 @@ class OnlineTracker:
         clock.show_progress(self._networks.status, self.scenario.n_steps)
 
     def _move_nodes(self, indices: np.ndarray, places: np.ndarray) -> None:
-        for axis, values in zip(AXES, places.T, strict=True):
-            is_given = np.isfinite(values)
-            self._networks.nodes[axis][0, indices[is_given]] = values[is_given]
+        self._nodes.move(self._networks.nodes[0], indices, places)
         self._is_placed[indices] = True
         self._has_moved = True
 
@@ -298,12 +304,3 @@ class OnlineTracker:
     def _members(self) -> np.ndarray:
         listed = self._listed()
         return listed["node"][listed["woken"]]
-
-
-def _finite(values: ArrayLike, what: str, *shapes: tuple[int, ...]) -> np.ndarray:
-    array = np.array(values, float)
-    if array.shape not in shapes or not np.isfinite(array).all():
-        raise InputError(
-            f"{what}: expected finite numbers of shape {' or '.join(map(str, shapes))}, got {values!r:.60}"
-        )
-    return array

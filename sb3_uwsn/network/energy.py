@@ -48,6 +48,14 @@ def price(model: Record, candidate: Record, distance: float, is_head: bool) -> N
 
 
 @inner
+def pay(node: Record, account: int, joules: float) -> None:
+    """Charge a node that pays for its own idling, as those of the watch and of traffic do."""
+    paid = min(joules, node.charge)
+    node.charge -= paid
+    node.ledger[account] += paid
+
+
+@inner
 def _spend(status: Record, node: Record, account: int, joules: float) -> None:
     paid = min(joules, battery(status, node))
     node.charge -= paid

@@ -7,6 +7,9 @@ from sb3_uwsn.jit import inner
 NEPERS_PER_DB = math.log(10) / 10
 """``exp(NEPERS_PER_DB * level)`` is the power ratio of a level in dB."""
 
+CLUTTER_EXCESS = 3.0
+"""A false alarm's level exceeds the threshold by an exponential amount, with this mean in dB."""
+
 
 def thorp_absorption(frequency: float) -> float:
     """Absorption in dB/m at a frequency in Hz."""

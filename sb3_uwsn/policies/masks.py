@@ -19,7 +19,7 @@ def check_layout(actions: Subsets, observations: spaces.Space) -> None:
     layout = actions.layout
     shape = observations.shape or ()
     if isinstance(layout, Rows):
-        flat = (actions.n_items * layout.row_size + layout.context_size,)
+        flat = (layout.size(actions.n_items),)
         fits = shape == flat or (layout.context_size == 0 and shape == (actions.n_items, layout.row_size))
         expected = f"{actions.n_items} rows of {layout.row_size} and a context of {layout.context_size}"
     else:

@@ -88,7 +88,7 @@ class SetQNetwork(BasePolicy):
         if not (isinstance(space, Subsets) and isinstance(space.layout, Rows)):
             raise InputError(f"a set network needs a subset space with a RowLayout or an ItemLayout, not {space}")
         self.layout = layout = space.layout
-        n_columns = space.n_items * layout.row_size + layout.context_size
+        n_columns = layout.size(space.n_items)
         super().__init__(spaces.Box(-np.inf, np.inf, (n_columns,)), space)
         self.net_arch = net_arch
         self.activation_fn = activation_fn

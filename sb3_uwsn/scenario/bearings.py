@@ -25,6 +25,7 @@ from sb3_uwsn.scenario.sources import BearingsFile
 
 MAX_ROWS = 10_000_000
 MAX_CELLS = 100_000_000
+MAX_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,8 @@ class BearingLog:
     targets: np.ndarray | None = None
     """(rows,) the name of each row's target, in a log that was read ``by_target`` and has several. Each target's rows
     lie together, and the times increase within them."""
+    is_unlabelled: bool = False
+    """Whether it was read so. A node's several bearings of one moment then lie in as many rows of that time."""
 
     def for_layout(self, layout: Layout) -> Self:
         """This log with one column for each node of a layout, in its order, and NaN for nodes that never reported.
@@ -140,13 +143,18 @@ class BearingLog:
 
 
 def read_bearings(
-    path: str | PathLike[str] | BearingsFile | pd.DataFrame, *, by_target: bool = False, **options: Any
+    path: str | PathLike[str] | BearingsFile | pd.DataFrame,
+    *,
+    by_target: bool = False,
+    unlabelled: bool = False,
+    **options: Any,
 ) -> BearingLog:
     """Read a log of bearings.
 
     :param path: A long table (time, node, bearing) or a wide one (a column per node), as a file or a DataFrame, or a
         :class:`BearingsFile`.
     :param by_target: Let a column that names several targets split the log, which is otherwise refused.
+    :param unlabelled: Let a node have several bearings at one time, in as many rows. No column names their targets.
     :param options: Any setting of :class:`BearingsFile`, such as ``unit="radians"``.
     :raises ScenarioError: If the file is unreadable or ambiguous.
     """
@@ -157,11 +165,13 @@ def read_bearings(
         reports = replace(reports, levels=_read_levels_file(table, reports, times))
     seconds, start = times.from_start() if times else (None, None)
     targets = None
-    if times and by_target:
+    if unlabelled and not times:
+        raise table.missing_error("the time, which several targets need,", "time: ...")
+    if times and by_target and not unlabelled:
         targets = read_targets(table, reports.places)
-    elif times:  # Otherwise each row stands alone.
+    elif times and not unlabelled:  # Otherwise each row stands alone.
         check_one_target(table, reports.places)
-    grid = _Grid(table, reports, _row_keys(table, reports, seconds), targets)
+    grid = _Grid(table, reports, _row_keys(table, reports, seconds), targets, unlabelled)
     bearings = grid.place(reports.bearings)
     grid.check_repeats(table, reports, bearings)
     if np.isnan(bearings).all():
@@ -169,9 +179,8 @@ def read_bearings(
     levels = None if reports.levels is None else grid.place(reports.levels)
     positions, origin = _read_positions(table, reports, seconds, grid)
     moments = grid.moments if times else None
-    return BearingLog(
-        moments, start, reports.nodes, bearings, levels, table.report(), table.roles, positions, origin, grid.targets
-    )
+    described = table.report(), table.roles, positions, origin, grid.targets, unlabelled
+    return BearingLog(moments, start, reports.nodes, bearings, levels, *described)
 
 
 def _read_positions(
@@ -241,9 +250,12 @@ class _Grid:
     """Where each of a table's reports goes among the log's rows and nodes. Of a node's repeated ones the first counts.
 
     :param keys: For each of the table's rows, a number that it shares with the other reports of its moment or event.
+    :param unlabelled: Whether a node's different bearings of one moment each get a row.
     """
 
-    def __init__(self, table: Table, reports: Reports, keys: np.ndarray, targets: pd.Categorical | None) -> None:
+    def __init__(
+        self, table: Table, reports: Reports, keys: np.ndarray, targets: pd.Categorical | None, unlabelled: bool
+    ) -> None:
         self._usable = table.drop(np.isnan(keys), "without a time")
         if reports.places is not None:
             self._usable &= table.drop(self._usable & (reports.places < 0), "without a node")
@@ -256,11 +268,29 @@ class _Grid:
             pairs, rows = np.unique(targets.codes[self._usable].astype(int) * n_moments + rows, return_inverse=True)
             self.moments = self.moments[pairs % n_moments]
             self.targets = targets.categories.to_numpy(object)[pairs // n_moments]
+        if unlabelled:
+            ranks = self._ranks(table, reports, rows)
+            pairs, rows = np.unique(rows * MAX_AT_ONCE + ranks, return_inverse=True)
+            self.moments = self.moments[pairs // MAX_AT_ONCE]
         self._shape = len(self.moments), len(reports.nodes)
         if math.prod(self._shape) > MAX_CELLS:
             size = f"{len(self.moments):,} moments of {len(reports.nodes):,} nodes"
             raise table.error(f"has {size}, and the limit on their product is {MAX_CELLS:,}; choose some with where")
         self._cells = rows[:, None] * len(reports.nodes) + reports.node_indices[self._usable]
+
+    def _ranks(self, table: Table, reports: Reports, moments: np.ndarray) -> np.ndarray:
+        """Each row's number among those of its moment and node. A row that repeats another shares its number."""
+        sources = moments * len(reports.nodes) + reports.node_indices[self._usable, 0]
+        rows = np.column_stack([sources, np.nan_to_num(reports.bearings[self._usable], nan=-1.0)])
+        order = np.lexsort(rows.T[::-1])
+        counts = np.cumsum(np.diff(rows[order], axis=0, prepend=-2).any(1))
+        ranks = np.empty(len(rows), np.int64)
+        ranks[order] = counts - np.maximum.accumulate(counts * (np.diff(sources[order], prepend=-1) != 0))
+        if ranks.max(initial=0) >= MAX_AT_ONCE:
+            raise table.error(
+                f"has over {MAX_AT_ONCE} bearings of one node at once; name a finer time with columns: {{time: ...}}"
+            )
+        return ranks
 
     def place(self, values: np.ndarray) -> np.ndarray:
         """(rows, nodes) from values in the shape of the reports' bearings."""
@@ -277,7 +307,8 @@ class _Grid:
         table.dropped += {"repeated bearings": int(count - np.count_nonzero(np.isfinite(bearings)))}
         if (clashes := np.count_nonzero(np.abs(bearings.take(self._cells) - reported) > 0)) > max(1, count / 4):
             raise table.error(
-                f"{clashes:,} of {count:,} bearings differ from another of the same node and time. Choose one target"
+                f"{clashes:,} of {count:,} bearings differ from another of the same node and time. If they are of"
+                " several targets, add --several, or unlabelled=True in Python. Otherwise choose one target"
                 " with where, or name a finer time or an event with columns: {time: ...} or {event: ...}, from"
                 f" {listing(table.columns, 40)}"
             )

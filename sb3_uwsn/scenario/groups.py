@@ -294,3 +294,24 @@ class Watch(Settings):
     """A node drops a track this many steps after the last bearing that went into it."""
     miss_price: Positive = 3.0
     """What the reward charges for a step that is not held, in steps of the whole network's listening."""
+
+
+class Traffic(Settings):
+    """The targets, the clutter and the reports of ``UWSNTraffic-v0``."""
+
+    n_targets: Annotated[float, Field(ge=0, le=1000), Number] = 5.0
+    """How many targets are in the field at once, on average. With a tracks file it is only what the network expects."""
+    false_alarms: Annotated[float, Field(ge=0, le=20), Number] = 0.3
+    """How many a woken node has in a step, on average. They point anywhere, and are mostly faint."""
+    mask_deg: Angle = 10.0
+    """A target is not heard if a louder one lies within this angle of it."""
+    most_bearings: Annotated[int, Field(ge=1, le=64), Number] = 6
+    """A report holds at most this many of the node's bearings, the loudest first."""
+    bearing_bits: Bits = 32
+    """What each bearing, with its level, adds to a report. An empty one is as long as a command."""
+    least_nodes: Annotated[int, Field(ge=1, le=4), Number] = 3
+    """A track is confirmed once this many different nodes have heard it. Any two bearings cross, so with fewer than
+    three, ghosts are confirmed too."""
+    cutoff: Length | None = None
+    """GOSPA's cut-off, m: a track that is farther from its target is false, and the target missed. By default it is
+    two sevenths of ``sensor.range``, which makes 100 m."""

@@ -38,10 +38,19 @@ _OF_CLUSTERS = (
     *("modem.report_bits", "modem.command_bits", "modem.handover_bits"),
     *("filter.start", "filter.cue_position_sd", "filter.cue_velocity_sd", *_keys("reward")),
 )
+_OF_TRAFFIC_TOO = (
+    *("battery.head_reserve", "modem.command_bits", "modem.handover_bits", "reward.energy_weight"),
+    *("filter.cue_position_sd", "filter.cue_velocity_sd"),
+)
 
 ALWAYS = (
     Rule(_OF_THE_WATCH, lambda scenario: scenario.task != "watch", "it belongs to UWSNWatch-v0"),
     Rule(_OF_CLUSTERS, lambda scenario: scenario.task == "watch", "the watch has no passes, cue or cluster"),
+    Rule(
+        (*(key for key in _OF_CLUSTERS if key not in _OF_TRAFFIC_TOO), "filter.restart", "filter.gate"),
+        lambda scenario: scenario.task == "traffic",
+        "traffic has no passes or candidates, and has its own reports, tracks and reward",
+    ),
     Rule(("field_size",), _has_array, "the layout says where the nodes are"),
     Rule(
         ("n_nodes",),
@@ -98,10 +107,13 @@ ALWAYS = (
         "the network has models.sensor too; change that under assumed.models",
     ),
     Rule(
-        tuple(
-            f"assumed.faults.{key}" for key in ("biased_share", "bias_deg", "miss_rate", "packet_loss", "failure_rate")
-        ),
+        ("assumed.faults.biased_share", "assumed.faults.bias_deg", "assumed.faults.failure_rate"),
         lambda scenario: True,
+        "the network has no belief about it",
+    ),
+    Rule(
+        ("assumed.faults.miss_rate", "assumed.faults.packet_loss"),
+        lambda scenario: scenario.task != "traffic",
         "the network has no belief about it",
     ),
     Rule(
@@ -113,6 +125,12 @@ ALWAYS = (
 )
 
 IN_SIMULATION = (
+    Rule(_keys("traffic"), lambda scenario: scenario.task != "traffic", "it belongs to UWSNTraffic-v0"),
+    Rule(
+        ("filter.cue_position_sd", "filter.cue_velocity_sd"),
+        lambda scenario: scenario.task == "traffic",
+        "simulated traffic has no cue",
+    ),
     Rule(("pass_gap",), lambda scenario: scenario.n_passes == 1, "n_passes is 1"),
     Rule(("from_log",), lambda scenario: True, "a simulation has no log"),
     Rule(("origin",), lambda scenario: scenario.tracks is None and not _has_array(scenario), "no file is given"),
@@ -124,7 +142,7 @@ IN_SIMULATION = (
     ),
     Rule(
         ("target.speed",),
-        lambda scenario: scenario.tracks is not None and scenario.filter.start == "cue" and scenario.task != "watch",
+        lambda scenario: scenario.tracks is not None and scenario.filter.start == "cue" and scenario.task == "track",
         "the tracks file has the targets' speeds",
     ),
 )
@@ -136,10 +154,12 @@ IN_LIVE_USE = (
         "real measurements bring their own faults; filter.compass_sd_deg says how far compasses may be off",
     ),
     Rule(
-        ("faults.miss_rate", "faults.packet_loss", "faults.failure_rate"),
-        lambda scenario: True,
+        ("faults.miss_rate", "faults.packet_loss"),
+        lambda scenario: scenario.task != "traffic",
         "real measurements bring their own faults",
     ),
+    Rule(("faults.failure_rate",), lambda scenario: True, "real measurements bring their own faults"),
+    Rule(_keys("traffic"), lambda scenario: scenario.task != "traffic", "it is for several targets, as with --several"),
     Rule(
         ("faults.outlier_rate",), lambda scenario: scenario.tracker == "plain", "the plain tracker expects no outliers"
     ),

@@ -19,14 +19,29 @@ def hull(points: np.ndarray, margin: float) -> np.ndarray:
     return equations * [1, 1, -1]
 
 
-def visits(samples: np.ndarray, edges: np.ndarray, earshot: float) -> tuple[np.ndarray, np.ndarray]:
-    """Cut a track (n, 3) into visits: the stretches within ``earshot`` of the field that also enter it.
+def corners(edges: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """(n_edges, 2) in their order around the field, given a point inside it."""
+    from scipy.spatial import HalfspaceIntersection
+
+    points = HalfspaceIntersection(edges * [1, 1, -1], inside).intersections
+    return points[np.argsort(np.arctan2(*(points - inside).T))]
+
+
+def distances_beyond(edges: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """How far points (..., 2 or 3) lie beyond the farthest edge, m. Inside, it is negative."""
+    return (points[..., :2] @ edges[:, :2].T - edges[:, 2]).max(-1)
+
+
+def visits(
+    samples: np.ndarray, edges: np.ndarray, earshot: float, near_enough: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cut a track (n, 3) into visits: the stretches within ``earshot`` of the field that also come ``near_enough``.
 
     :return: The samples, with NaN after each visit, and the index of each visit's first.
     """
-    distances = np.append((samples[:, :2] @ edges[:, :2].T - edges[:, 2]).max(1), np.inf)
+    distances = np.append(distances_beyond(edges, samples), np.inf)
     is_near = distances <= earshot
     firsts, ends = np.flatnonzero(np.diff(is_near, prepend=False)).reshape(-1, 2).T
-    n_inside = np.append(0, np.cumsum(distances <= 0))
+    n_inside = np.append(0, np.cumsum(distances <= near_enough))
     enters = (n_inside[ends] > n_inside[firsts]) & (ends - firsts > 1)
     return np.where(is_near[:, None], np.pad(samples, [(0, 1), (0, 0)]), np.nan), firsts[enters]

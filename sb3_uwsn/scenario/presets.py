@@ -11,6 +11,7 @@ from sb3_uwsn.scenario.settings import Scenario, is_as_written, merge
 ScenarioLike = Scenario | str | Path | dict[str, Any] | None
 DEFAULT_ID = "UWSNTrack-v0"
 WATCH_ID = "UWSNWatch-v0"
+TRAFFIC_ID = "UWSNTraffic-v0"
 EXAMPLES = Path(__file__).parent / "examples"
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -39,6 +40,18 @@ PRESETS: dict[str, dict[str, Any]] = {
         "n_steps": 1800,
         "cluster_size": 2,
         "modem": "nm3",
+        "target": {"process_noise": 0.05},
+        "faults": {"packet_loss": 0.05},
+    },
+    TRAFFIC_ID: {
+        "task": "traffic",
+        "layout": "grid",
+        "n_nodes": 100,
+        "field_size": 1500,
+        "step_time": 4.0,
+        "n_steps": 200,
+        "cluster_size": [0, 24],
+        "modem": "micromodem",
         "target": {"process_noise": 0.05},
         "faults": {"packet_loss": 0.05},
     },

@@ -30,6 +30,7 @@ from sb3_uwsn.scenario.groups import (
     Sea,
     Sensor,
     Target,
+    Traffic,
     Watch,
 )
 from sb3_uwsn.scenario.parts import CLASS, Assumptions, Frozen, Models
@@ -61,8 +62,8 @@ class Scenario(Settings):
 
     version: int = FORMAT_VERSION
     """The version of the file format."""
-    task: Literal["track", "watch"] = "track"
-    """To choose the members of each step, or who listens at all. The environment's id sets it."""
+    task: Literal["track", "watch", "traffic"] = "track"
+    """To choose one target's members, who listens at all, or who wakes among several targets. The id sets it."""
     n_nodes: Annotated[int, Field(ge=1, le=MAX_NODES), Number] = 64
     """How many nodes a generated layout has. A layout file brings its own number."""
     field_size: Annotated[tuple[Length, Length], Pair] = (1000.0, 1000.0)
@@ -77,14 +78,15 @@ class Scenario(Settings):
     """Latitude and longitude of the point (0, 0), which is the centre of a generated layout. By default it is the
     middle of the layout file, or else of the tracks."""
     vessels: Literal["auto", "train", "test", "all"] = "auto"
-    """Which half of the vessels to replay. With ``auto``, environments use one half and ``compare`` the other."""
+    """Which half of the vessels to replay. With ``auto``, environments use one half and ``compare`` the other.
+    In traffic the halves are those of the file's time: ``train`` is the earlier one."""
     n_candidates: Annotated[int, Field(ge=1, le=MAX_CANDIDATES), Number] = 10
     """How many of the loudest nodes a scheduler chooses from."""
     cluster_size: int | tuple[int, int] = 3
     """How many nodes wake, or the least and the most; the least may be zero. In the watch, the most reports that a
     node lets pass in a step before it withdraws its own."""
     n_steps: Annotated[int, Field(ge=1, le=MAX_STEPS), Number] = 30
-    """Steps in one pass of a target, or in an episode of the watch."""
+    """Steps in one pass of a target, or in an episode of the watch or of traffic."""
     step_time: Annotated[float, Field(ge=1e-3, le=86_400), Number] = 1.0
     """s."""
     n_passes: Annotated[int, Field(ge=1, le=MAX_PASSES), Number] = 1
@@ -117,6 +119,7 @@ class Scenario(Settings):
     filter: Filter = Filter()
     reward: Reward = Reward()
     watch: Watch = Watch()
+    traffic: Traffic = Traffic()
     models: Models = Models()
     assumed: Assumptions = Frozen.of({})
     """Where the network believes other settings than the world has, as in ``{target: {process_noise: 1}}``. It may be
@@ -126,6 +129,11 @@ class Scenario(Settings):
     def sizes(self) -> tuple[int, int]:
         """The least and the most members."""
         return (self.cluster_size, self.cluster_size) if isinstance(self.cluster_size, int) else self.cluster_size
+
+    @property
+    def cutoff(self) -> float:
+        """``traffic.cutoff``, or its default, m."""
+        return self.traffic.cutoff or self.sensor.range * 2 / 7
 
     @model_validator(mode="before")
     @classmethod
@@ -186,15 +194,11 @@ class Scenario(Settings):
             raise ValueError(
                 f"cluster_size: give the least and then the most, as [0, 3], or a size from 1; got {self.cluster_size}"
             )
-        if self.task == "watch":
-            self._check_watch()
+        if self.task != "track":
+            self._check_field()
         elif most > self.n_candidates:
             raise ValueError(f"cluster_size: cannot wake {most} of {self.n_candidates}; lower it or raise n_candidates")
-        elif (airtime := self.modem.airtime(most)) > self.step_time:
-            raise ValueError(
-                f"step_time: {most} reports, their commands and a hand-over take {airtime:.3g} s on air, but a step "
-                f"has {self.step_time:g} s; raise step_time or modem.bit_rate, or lower cluster_size"
-            )
+        self._check_airtime()
         if self.target.speed[1] > self.sea.sound_speed / 2:
             raise ValueError("target.speed: keep it below half of sea.sound_speed")
         try:
@@ -203,17 +207,30 @@ class Scenario(Settings):
             raise ValueError(f"assumed: {error}") from None
         return self
 
-    def _check_watch(self) -> None:
+    def _check_airtime(self) -> None:
         most = self.sizes[1]
-        if (airtime := most * self.watch.packet_bits / self.modem.bit_rate) > self.step_time:
+        modem = self.modem
+        longest = 2 * modem.command_bits + self.traffic.most_bearings * self.traffic.bearing_bits
+        what, airtime = {
+            "track": ("reports, their commands and a hand-over", modem.airtime(most)),
+            "watch": ("reports", most * self.watch.packet_bits / modem.bit_rate),
+            "traffic": ("full reports and their commands", most * longest / modem.bit_rate),
+        }[self.task]
+        if airtime > self.step_time:
             raise ValueError(
-                f"step_time: {most} reports take {airtime:.3g} s on air, but a step has {self.step_time:g} s; raise "
+                f"step_time: {most} {what} take {airtime:.3g} s on air, but a step has {self.step_time:g} s; raise "
                 "step_time or modem.bit_rate, or lower cluster_size"
             )
+
+    def _check_field(self) -> None:
+        """What the two tasks need whose targets come unannounced."""
+        task = "the watch" if self.task == "watch" else "traffic"
         if self.sea.carries_nodes:
-            raise ValueError("sea.current: the watch guards a fixed field, so its nodes must be moored")
+            raise ValueError(f"sea.current: {task} guards a fixed field, so its nodes must be moored")
         if self.tracks is None and self.target.speed[0] == 0:
-            raise ValueError("target.speed: a target must cross the watch's field, so keep it above zero")
+            raise ValueError(f"target.speed: a target of {task} must cross the field, so keep it above zero")
+        if self.task == "traffic" and self.dimensions != 2:
+            raise ValueError("dimensions: several targets are tracked in two dimensions only")
 
     def believed(self) -> "Scenario":
         """The scenario as the network believes it to be."""

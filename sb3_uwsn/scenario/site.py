@@ -11,7 +11,8 @@ import numpy as np
 
 from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.scenario.arrays import LayoutArray
-from sb3_uwsn.scenario.outline import hull, rectangle, visits
+from sb3_uwsn.scenario.outline import corners, hull, rectangle, visits
+from sb3_uwsn.scenario.scene import NO_SCENE, Scene, cut_scene
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.sources import LayoutFile, TracksFile
 
@@ -26,7 +27,7 @@ MAX_NODES_IN_RANGE = 20_000
 class Passes(NamedTuple):
     """Real tracks sampled once a step, and the places in them at which a whole pass lies inside the field.
 
-    For the watch, they are the places at which a vessel comes into earshot, and its visit ends at a sample of NaN.
+    For the watch and traffic, they are where a vessel comes into earshot. Its visit ends at a sample of NaN.
     """
 
     samples: np.ndarray  # (n_samples, 3) east, north, depth
@@ -50,13 +51,22 @@ class Site:
     names: Sequence[str] | None = None
     vessels: tuple[str, ...] = ()
     passes: Passes = _NO_PASSES
+    scene: Scene = NO_SCENE
 
     @property
     def edges(self) -> np.ndarray:
-        """The outline of the field that the watch guards: a generated layout's rectangle, or a real array's hull."""
+        """The outline of the field that is guarded: a generated layout's rectangle, or a real array's hull."""
         if self.positions is None:
             return rectangle(self.centre, self.size)
         return hull(self.positions[:, :2], margin=self.spacing / 2)
+
+    @property
+    def area_and_perimeter(self) -> tuple[float, float]:
+        """Of that field, in m² and m."""
+        inside = self.centre if self.positions is None else self.positions[:, :2].mean(0)
+        points = (corners(self.edges, inside) - inside) @ [1, 1j]
+        following = np.roll(points, 1)
+        return abs(float((points.conj() * following).imag.sum())) / 2, float(np.abs(points - following).sum())
 
 
 def load_site(scenario: Scenario) -> Site:
@@ -128,6 +138,8 @@ def _check_packets(scenario: Scenario) -> None:
                 f"watch.packet_bits: {bits} bits cannot carry a bearing and a track; that takes at least {least}"
             )
         return
+    if scenario.task == "traffic" and (bits := scenario.traffic.bearing_bits) < (least := needed.pop("report_bits")):
+        raise ScenarioError(f"traffic.bearing_bits: {bits} bits cannot carry a bearing; that takes at least {least}")
     for key, least in needed.items():
         if (bits := getattr(scenario.modem, key)) < least:
             raise ScenarioError(f"modem.{key}: {bits} bits cannot carry {contents[key]}; that takes at least {least}")
@@ -183,8 +195,8 @@ def _array_site(scenario: Scenario, layout: "Layout") -> Site:
     return Site(len(positions), (low + high) / 2, high - low + spacing, spacing, origin, positions, layout.names)
 
 
-def _sample(track: "Track", scenario: Scenario) -> np.ndarray:
-    times = np.arange(track.times[0], track.times[-1] + 1e-9, scenario.step_time)
+def _sample(track: "Track", scenario: Scenario, start: float) -> np.ndarray:
+    times = np.arange(start, track.times[-1] + 1e-9, scenario.step_time)
     samples = np.full((len(times), 3), scenario.target.depth)
     for axis in range(min(track.positions.shape[1], scenario.dimensions)):
         samples[:, axis] = np.interp(times, track.times, track.positions[:, axis])
@@ -196,8 +208,9 @@ def _with_passes(scenario: Scenario, site: Site, tracks: "Tracks") -> Site:
         return np.hypot(*np.maximum(np.abs(positions[:, :2] - site.centre) - site.size / 2, 0).T)
 
     gaps = [outside(track.positions).min() for track in tracks]
-    near = [track for track, gap in zip(tracks, gaps, strict=True) if gap == 0]
-    if not near:
+    reach = math.sqrt(2) * scenario.sensor.range if scenario.task == "traffic" else 0.0  # as far as a corner's margin
+    near = [track for track, gap in zip(tracks, gaps, strict=True) if gap <= reach]
+    if 0 not in gaps:
         raise ScenarioError(
             f"tracks: none meets the field of nodes; the nearest passes {min(gaps, default=math.inf):,.0f} m outside "
             "it. Check origin, field_size and positive_west"
@@ -205,13 +218,15 @@ def _with_passes(scenario: Scenario, site: Site, tracks: "Tracks") -> Site:
     if sum(np.ptp(track.times) for track in near) / scenario.step_time > MAX_TRACK_SAMPLES:
         raise ScenarioError(f"tracks: over {MAX_TRACK_SAMPLES:,} steps in all; raise step_time or choose fewer rows")
 
+    if scenario.task == "traffic":
+        return _with_scene(scenario, site, near)
     length = scenario.n_steps + 1  # the last sample gives the final observation
     edges = site.edges
     pieces = []
     offset = 0
     starts: dict[str, list[np.ndarray]] = {}
     for track in near:
-        samples = _sample(track, scenario)
+        samples = _sample(track, scenario, track.times[0])
         if scenario.task == "watch":
             samples, found = visits(samples, edges, scenario.sensor.range)
         else:
@@ -232,6 +247,19 @@ def _with_passes(scenario: Scenario, site: Site, tracks: "Tracks") -> Site:
     by_vessel = [np.concatenate(starts[name]) for name in vessels]
     passes = Passes(np.concatenate(pieces), np.concatenate(by_vessel), np.cumsum([0, *map(len, by_vessel)]))
     return replace(site, vessels=vessels, passes=passes)
+
+
+def _with_scene(scenario: Scenario, site: Site, tracks: Sequence["Track"]) -> Site:
+    """All vessels on one clock, which ticks once a step from the earliest fix."""
+    zero = min(track.times[0] for track in tracks)
+    ticks = [math.ceil((track.times[0] - zero) / scenario.step_time) for track in tracks]
+    sampled = [
+        _sample(track, scenario, zero + tick * scenario.step_time) for track, tick in zip(tracks, ticks, strict=True)
+    ]
+    vessels, numbers = np.unique([track.name for track in tracks], return_inverse=True)
+    samples, scene = cut_scene(scenario, site.edges, sampled, ticks, numbers.tolist())
+    passes = Passes(samples, np.ascontiguousarray(scene.visits["sample"]), _NO_PASSES.first_start)
+    return replace(site, vessels=tuple(vessels.tolist()), passes=passes, scene=scene)
 
 
 def _half(names: list[str], which: str) -> tuple[str, ...]:

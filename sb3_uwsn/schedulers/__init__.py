@@ -9,7 +9,7 @@ from sb3_uwsn.errors import InputError
 from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, scenario_of
 
-__all__ = ["SCHEDULERS", "WATCH_SCHEDULERS", "Problem", "Scheduler", "make_scheduler"]
+__all__ = ["SCHEDULERS", "TRAFFIC_SCHEDULERS", "WATCH_SCHEDULERS", "Problem", "Scheduler", "make_scheduler"]
 
 SCHEDULERS = {
     "dp": "one_step.DP",
@@ -36,17 +36,30 @@ WATCH_SCHEDULERS = {
 }
 """Those of the watch."""
 
+TRAFFIC_SCHEDULERS = {
+    "greedy": "traffic.rules.Greedy",
+    "dp": "traffic.rules.DP",
+    "ga": "traffic.genetic.Genetic",
+    "nearest": "traffic.rules.Nearest",
+    "random": "traffic.rules.Random",
+    "pretrained": "traffic.learned.PretrainedTraffic",
+    "all": "traffic.rules.Everyone",
+}
+"""Those of traffic. Each has its like among the first."""
+
+_BY_TASK = {"track": SCHEDULERS, "watch": WATCH_SCHEDULERS, "traffic": TRAFFIC_SCHEDULERS}
+
 
 def make_scheduler(name: str, env: EnvLike, **options: Any) -> Any:
     """A scheduler by name.
 
-    :param name: One of ``SCHEDULERS``, or on the watch of ``WATCH_SCHEDULERS``.
+    :param name: One of ``SCHEDULERS``, or on those tasks of ``WATCH_SCHEDULERS`` or ``TRAFFIC_SCHEDULERS``.
     :param env: An environment of this package, an id, a Scenario or a scenario's YAML path.
     :param options: The scheduler's own arguments, such as ``weight`` for ``dp`` or ``price`` for ``greedy``.
     """
     if not isinstance(name, str):
         raise TypeError(f"the name comes first, as in make_scheduler('dp', env); got {type(name).__name__}")
-    classes = WATCH_SCHEDULERS if scenario_of(env).task == "watch" else SCHEDULERS
+    classes = _BY_TASK[scenario_of(env).task]
     if name.lower() not in classes:
         close = get_close_matches(name.lower(), classes, n=1)
         fix = f"did you mean {close[0]!r}?" if close else f"the names are {', '.join(classes)}"

@@ -15,6 +15,7 @@ from sb3_uwsn.import_paths import IMPORT_PATH, import_object
 from sb3_uwsn.scenario.yaml_files import parse_yaml
 from sb3_uwsn.schedulers import SCHEDULERS, WATCH_SCHEDULERS, instantiate, make_scheduler
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of, scenario_of
+from sb3_uwsn.schedulers.traffic.adapters import as_traffic_scheduler
 from sb3_uwsn.schedulers.training_reward import training_observation, training_reward
 from sb3_uwsn.schedulers.watch.adapters import as_watch_scheduler
 from sb3_uwsn.schedulers.wrappers import UNWRAPPED, ModelScheduler, Normalizer, Predictor, UserRule, Wrapping
@@ -38,7 +39,8 @@ def as_scheduler(
     - the import path of one of those: ``"module:name"`` or ``"file.py:name"``, in the user's own code;
     - a saved model, or a folder from RL Zoo or from ``sb3-uwsn demo``.
 
-    On the watch, a class is a ``WatchScheduler``'s, and a function is ``f(nodes) -> (sleeps, reports)``.
+    On the watch, a class is a ``WatchScheduler``'s, and a function is ``f(nodes) -> (sleeps, reports)``. On traffic, a
+    class is a ``TrafficScheduler``'s, and a function is ``f(problem) -> rows of nodes``.
 
     A model acts as it was trained to: it is shown energy at the prices of the reward that it was trained with.
 
@@ -65,8 +67,8 @@ def as_scheduler(
 
     policy, normalize = open_model(Path(target).expanduser(), trust, wrapping.names)
     try:
-        if scenario_of(env).task == "watch":
-            return _for_watch(policy, env, normalize, options)
+        if scenario_of(env).task != "track":
+            return _for_other_task(policy, env, normalize, options)
         return _from_model(policy, env, normalize, options, observation_fn, wrapping)
     except InputError as error:
         raise InputError(f"{target}: {error}") from None
@@ -102,8 +104,8 @@ def _split_options(text: str) -> tuple[str, dict[str, Any]]:
 def _from_object(
     thing: Any, env: EnvLike, options: dict[str, Any], observation_fn: ObservationFunction | None, wrapping: Wrapping
 ) -> Any:
-    if scenario_of(env).task == "watch":
-        return _for_watch(thing, env, _own_statistics(thing), options)
+    if scenario_of(env).task != "track":
+        return _for_other_task(thing, env, _own_statistics(thing), options)
     if isinstance(thing, type):
         kind = thing
         if not (hasattr(kind, "select") or hasattr(kind, "predict") or "__call__" in dir(kind)):
@@ -121,10 +123,11 @@ def _from_object(
     return UserRule(env, thing)
 
 
-def _for_watch(thing: Any, env: EnvLike, normalize: Normalizer | None, options: dict[str, Any]) -> Any:
+def _for_other_task(thing: Any, env: EnvLike, normalize: Normalizer | None, options: dict[str, Any]) -> Any:
     if normalize is not None:
-        raise InputError("the watch's inputs are scaled already: train without normalising the observations")
-    return as_watch_scheduler(thing, scenario_of(env), options)
+        raise InputError("this task's inputs are scaled already: train without normalising the observations")
+    scenario = scenario_of(env)
+    return (as_watch_scheduler if scenario.task == "watch" else as_traffic_scheduler)(thing, scenario, options)
 
 
 def _fitted(scheduler: Scheduler, env: EnvLike) -> Scheduler:

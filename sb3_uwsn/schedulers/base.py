@@ -26,6 +26,11 @@ from sb3_uwsn.scenario.settings import Scenario
 EnvLike = Any
 """An environment of this package (single or vector, wrapped or not), an id, a Scenario or a scenario's YAML path."""
 
+NORMALIZED = (
+    "a scheduler reads physical values, and this one was made with an env that normalises observations: "
+    "make it and run it without VecNormalize or NormalizeObservation"
+)
+
 Method = TypeVar("Method", bound=Callable[..., np.ndarray])
 
 
@@ -63,7 +68,8 @@ def refuse_reset_pair(observation: Any) -> None:
         raise InputError("predict() got the (observation, info) pair of reset(): pass the observation alone")
 
 
-def _normalizes(env: EnvLike) -> bool:
+def normalizes(env: EnvLike) -> bool:
+    """Whether a wrapper of the environment normalises its observations."""
     if isinstance(env, gym.Env):
         return env.has_wrapper_attr("obs_rms")
     return hasattr(env, "obs_rms")  # SB3's wrappers pass the question inward
@@ -126,15 +132,17 @@ class Scheduler:
         observation_fn: ObservationFunction | None = None,
     ) -> None:
         self.scenario = scenario_of(env)
-        if self.scenario.task == "watch":
-            raise InputError(f"{type(self).__name__} chooses a cluster's members, and the watch needs a WatchScheduler")
+        if (task := self.scenario.task) != "track":
+            raise InputError(
+                f"{type(self).__name__} chooses a cluster's members, and this task needs a {task.title()}Scheduler"
+            )
         self.sizes = self.scenario.sizes
         self.observation = observation
         self.trained_reward = trained_reward
         self.observation_fn = observation_fn
         self._env_has_observation_fn = _has_observation_fn(env)
         self._cores = find_cores(env)
-        self._is_normalized = _normalizes(env)
+        self._is_normalized = normalizes(env)
         self.observer = self._env_observer = Observer(self.scenario, measure_scale(self.scenario))
         seen = {
             "observation": observation or self.scenario.observation,
@@ -187,10 +195,7 @@ class Scheduler:
         """
         refuse_reset_pair(observation)
         if self._is_normalized:
-            raise InputError(
-                "a scheduler reads physical values, and this one was made with an env that normalises observations: "
-                "make it and run it without VecNormalize or NormalizeObservation"
-            )
+            raise InputError(NORMALIZED)
         observations = np.ascontiguousarray(observation, np.float32)
         if not self._env_has_observation_fn:
             actions = self._actions(observations)

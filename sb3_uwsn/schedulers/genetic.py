@@ -3,13 +3,15 @@
 import math
 import operator
 import zlib
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from deap import algorithms, base, tools
 
 from sb3_uwsn.jit import inner, kernel
 from sb3_uwsn.planning.choices import first_places
-from sb3_uwsn.planning.objective import Objective, losses
+from sb3_uwsn.planning.objective import losses
 from sb3_uwsn.planning.paper import PAPER_WEIGHT
 from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler
@@ -18,6 +20,9 @@ from sb3_uwsn.subsets import NO_ITEM
 
 BROOD = 3
 """Children bred for each one that is wanted, since those that were scored before are discarded."""
+
+Score = Callable[[np.ndarray], np.ndarray]
+"""The losses (1, n) of subsets (1, n, width)."""
 
 
 class _Loss(base.Fitness):
@@ -85,13 +90,13 @@ def _breed(parents: np.ndarray, n_places: int, n_genes: int, draws: np.ndarray) 
 class _Search(base.Toolbox):
     """One decision's (mu + lambda) search, as the toolbox of DEAP's loop. No subset is scored twice."""
 
-    def __init__(self, objective: Objective, sizes: tuple[int, int], population: int, seed: int) -> None:
+    def __init__(self, score: Score, n_places: int, sizes: tuple[int, int], population: int, seed: int) -> None:
         super().__init__()
         self.register("map", operator.call)  # one call scores a whole generation
-        self.objective = objective
+        self.score = score
         self.population = population
         self.generator = np.random.default_rng(seed)
-        self.n_places = int(objective.n_available[0])
+        self.n_places = n_places
         self.width = min(sizes[1], self.n_places)
         self.n_genes = self.n_places + self.width - sizes[0]
         self.parents: list[_Individual] = []
@@ -113,7 +118,7 @@ class _Search(base.Toolbox):
 
     def evaluate(self, individuals: list[_Individual]) -> list[list[float]]:
         """The fitness values of a whole generation."""
-        return losses(self.objective, self.places(individuals)[None]).T.tolist()
+        return self.score(self.places(individuals)[None]).T.tolist()
 
     def update(self, children: list[_Individual]) -> None:
         """The best of parents and children survive."""
@@ -123,6 +128,24 @@ class _Search(base.Toolbox):
         """The subsets (n, width) that individuals stand for."""
         genes = np.array(individuals, np.int64).reshape(-1, self.width)
         return np.where(genes < self.n_places, genes, NO_ITEM)
+
+
+def evolve(
+    score: Score, n_places: int, sizes: tuple[int, int], population: int, generations: int, seed: int
+) -> tuple[np.ndarray, int]:
+    """The best subset found, padded with ``NO_ITEM`` to at most the largest size, and how many were scored."""
+    search = _Search(score, n_places, sizes, population, seed)
+    algorithms.eaGenerateUpdate(search, generations, verbose=False)
+    return search.places(search.parents[:1])[0], len(search.scored)
+
+
+def checked_effort(n_places: int, most: int, population: int | None, generations: int | None) -> tuple[int, int]:
+    """The two arguments. By default both grow with the root of (places times members)."""
+    size = math.sqrt(n_places * most)
+    return (
+        counted("population", math.ceil(1.4 * size) if population is None else population),
+        counted("generations", math.ceil(1.6 * size) if generations is None else generations),
+    )
 
 
 class Genetic(Scheduler):
@@ -148,11 +171,11 @@ class Genetic(Scheduler):
         seed: int = 0,
     ) -> None:
         super().__init__(env)
-        size = math.sqrt(self.scenario.n_candidates * self.sizes[1])
         self.weight = checked("weight", weight, 1)
         self.seed = counted("seed", seed, least=0)
-        self.population = counted("population", math.ceil(1.4 * size) if population is None else population)
-        self.generations = counted("generations", math.ceil(1.6 * size) if generations is None else generations)
+        self.population, self.generations = checked_effort(
+            self.scenario.n_candidates, self.sizes[1], population, generations
+        )
         self.n_decisions = self.n_scored = 0
 
     @property
@@ -166,9 +189,9 @@ class Genetic(Scheduler):
         for b in np.flatnonzero(objective.n_available > self.sizes[0]).tolist():
             # The order of the costs marks a problem. Unlike the costs themselves, it survives a stored observation.
             mark = zlib.crc32(problem.costs[b].astype(np.float32).argsort(kind="stable").tobytes())
-            search = _Search(objective.of_network(b), self.sizes, self.population, self.seed << 32 | mark)
-            algorithms.eaGenerateUpdate(search, self.generations, verbose=False)
-            chosen[b, : search.width] = search.places(search.parents[:1])
-            self.n_scored += len(search.scored)
+            problem_of_one = partial(losses, objective.of_network(b)), int(objective.n_available[b]), self.sizes
+            best, n_scored = evolve(*problem_of_one, self.population, self.generations, self.seed << 32 | mark)
+            chosen[b, : len(best)] = best
+            self.n_scored += n_scored
         self.n_decisions += len(chosen)
         return chosen

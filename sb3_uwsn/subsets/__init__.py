@@ -1,5 +1,6 @@
 """Choosing k of n items: the action spaces, and how an observation describes the items."""
 
+from sb3_uwsn.subsets.goals import GoalLayout
 from sb3_uwsn.subsets.layouts import AVAILABLE, COST, GAIN, ItemLayout, Layout, RowLayout, Rows, ScoreLayout
 from sb3_uwsn.subsets.spaces import (
     MAX_ACTIONS,
@@ -18,6 +19,7 @@ __all__ = [
     "GAIN",
     "MAX_ACTIONS",
     "NO_ITEM",
+    "GoalLayout",
     "ItemLayout",
     "Layout",
     "MemberListSpace",

@@ -52,6 +52,10 @@ class Rows:
         """How many leading entries of a row, and of the context, a network may read."""
         return self.row_size, self.context_size
 
+    def size(self, n_items: int) -> int:
+        """The length of a flat observation."""
+        return n_items * self.row_size + self.context_size
+
     def split(self, observations: Array) -> tuple[Array, Array]:
         """Views of a batch as items (batch, n_items, row_size) and context (batch, context_size)."""
         flat = observations if len(observations.shape) == 2 else observations.reshape(observations.shape[0], -1)

@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.jit import kernel
+from sb3_uwsn.subsets.goals import GoalLayout
 from sb3_uwsn.subsets.layouts import Array, ItemLayout, Layout, RowLayout, Rows, ScoreLayout
 
 MAX_ACTIONS = 100_000
@@ -20,7 +21,7 @@ MAX_ACTIONS = 100_000
 NO_ITEM = -1
 """Pads the row of a subset that is smaller than the largest size."""
 
-LAYOUTS = {kind.__name__: kind for kind in (RowLayout, ItemLayout, ScoreLayout)}
+LAYOUTS = {kind.__name__: kind for kind in (RowLayout, ItemLayout, GoalLayout, ScoreLayout)}
 """The layouts that a description can name."""
 
 Size = int | tuple[int, int]

@@ -54,8 +54,10 @@ def _scenario(given: dict[str, Any], inputs: Inputs) -> tuple[str, Scenario]:
     if isinstance(base, str) and "." in base:  # else it is the name of an example
         base = inputs.locate(base)
     scenario = resolve(env_id, base, **settings)
-    if scenario.task == "watch":
-        raise InputError("a sweep compares errors and energies by pass, which the watch has none of: use compare")
+    if scenario.task != "track":
+        raise InputError(
+            "a sweep compares errors and energies by pass, which the watch and traffic have none of: use compare"
+        )
     return env_id, scenario
 
 

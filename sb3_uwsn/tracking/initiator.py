@@ -51,6 +51,16 @@ def open_from_cue(tracker: Tracker, position: tuple[float, float, float], veloci
 
 
 @inner
+def open_at(tracker: Tracker, east: float, north: float) -> None:
+    """Open a track at a point, with a cue's spread and nothing known of its velocity."""
+    model = tracker.model
+    variance = model.cue_position_variance
+    speeds = model.velocity_variance, model.dive_variance
+    _open_track(tracker, (east, north, model.target_depth), (0.0, 0.0), (variance, variance), speeds)
+    tracker.status.tracking = True
+
+
+@inner
 def _power(heard: np.ndarray, i: int) -> float:
     """A level as a power, relative to the first one."""
     return math.exp(NEPERS_PER_DB * min(max(heard[i].level - heard[0].level, -300.0), 300.0))

@@ -9,6 +9,7 @@ from sb3_uwsn.network.model import build_model
 from sb3_uwsn.scenario.physics import parts_of
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import Site
+from sb3_uwsn.tracking.lone import BEARING, Track
 from sb3_uwsn.tracking.state import DETECTION_FIELDS, NODE_FIELDS, TRACK_FIELDS
 
 SLEEPING, WAKING, LISTENING, SENDING, RECEIVING, FUSING = range(6)
@@ -41,9 +42,6 @@ TRACK = record(
     fused_at=float,  # the time of its last bearing, s
 )
 
-BEARING = record(**NODE_FIELDS, **DETECTION_FIELDS, level=float)
-"""A bearing on its way into a track. It serves the filter as the node, the level and the detection at once."""
-
 
 class Watchers(NamedTuple):
     """A batch of networks. :func:`one` drops the batch axis of the fields that have one.
@@ -64,17 +62,6 @@ class Watchers(NamedTuple):
     def rows(self, rows: np.ndarray) -> "Watchers":
         """Copies of some of the networks."""
         return Watchers(*self[:3], *(field[rows] for field in self[3:]))
-
-
-class Track(NamedTuple):
-    """One node's track, as the filter takes it. The filter sees only the node whose bearing it fuses."""
-
-    model: Record
-    status: Record
-    nodes: np.ndarray
-    mean: np.ndarray
-    covariance: np.ndarray
-    slots: np.ndarray
 
 
 def build_costs(scenario: Scenario, site: Site) -> np.ndarray:

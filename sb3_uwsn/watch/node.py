@@ -4,21 +4,15 @@ import math
 
 from sb3_uwsn.jit import Record, inner
 from sb3_uwsn.models.slots import sensor
+from sb3_uwsn.network.energy import pay
 from sb3_uwsn.physics.acoustics import NEPERS_PER_DB
 from sb3_uwsn.physics.geometry import AT_ONCE, line_of_sight
 from sb3_uwsn.physics.motion import Target
 from sb3_uwsn.tracking.angles import sight
+from sb3_uwsn.tracking.lone import Track
 from sb3_uwsn.tracking.state import NOBODY
 from sb3_uwsn.watch import tracks
-from sb3_uwsn.watch.memory import FUSING, LISTENING, RECEIVING, SENDING, SLEEPING, WAKING, Track, Watchers, track_of
-
-
-@inner
-def pay(node: Record, account: int, joules: float) -> None:
-    """A node pays only what it has, so no battery goes negative."""
-    paid = min(joules, node.charge)
-    node.charge -= paid
-    node.ledger[account] += paid
+from sb3_uwsn.watch.memory import FUSING, LISTENING, RECEIVING, SENDING, SLEEPING, WAKING, Watchers, track_of
 
 
 @inner

@@ -13,10 +13,10 @@ from sb3_uwsn.tracking.calibration import compass_bias
 from sb3_uwsn.tracking.deleter import has_coasted_too_far
 from sb3_uwsn.tracking.information import information
 from sb3_uwsn.tracking.initiator import open_blind
+from sb3_uwsn.tracking.lone import Track, show_bearing
 from sb3_uwsn.tracking.predictor import predict
-from sb3_uwsn.tracking.state import NOBODY, position_covariance, position_variance
+from sb3_uwsn.tracking.state import position_covariance, position_variance
 from sb3_uwsn.tracking.updater import update
-from sb3_uwsn.watch.memory import Track
 
 APART = 3.0
 """Two positions contradict each other if they are this many spreads apart."""
@@ -48,27 +48,9 @@ def is_out_of_earshot(track: Track, node: Record) -> bool:
 
 
 @inner
-def _show_bearing(track: Track, reporter: Record) -> None:
-    """Copy a node's bearing to where the filter reads it, so that the filter changes nothing of that node."""
-    shown = track.nodes[0]
-    shown.east, shown.north, shown.depth = reporter.east, reporter.north, reporter.depth
-    shown.bias = reporter.bias
-    shown.bias_variance = reporter.bias_variance
-    shown.slot = NOBODY
-    shown.node = 0
-    shown.level = reporter.level
-    shown.azimuth = reporter.azimuth
-    shown.elevation = reporter.elevation
-    shown.reading = reporter.reading
-    shown.variance = reporter.variance
-    shown.reading_variance = reporter.reading_variance
-    shown.rejected = False
-
-
-@inner
 def variance_after(track: Track, reporter: Record) -> float:
     """The total variance of the position that fusing a node's bearing would leave, m²."""
-    _show_bearing(track, reporter)
+    show_bearing(track, reporter)
     shown = track.nodes[0]
     dimensions = track.model.dimensions
     added = information(track, shown, sight(track.model, track.mean, shown))
@@ -85,7 +67,7 @@ def fuse(track: Track, reporter: Record) -> tuple[float, float]:
     """
     status = track.status
     for _ in range(2):
-        _show_bearing(track, reporter)
+        show_bearing(track, reporter)
         status.n_slots = 0
         if not status.tracking:
             status.pass_time = 0.0

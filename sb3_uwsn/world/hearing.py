@@ -19,14 +19,16 @@ MOST_OUTLIER = math.radians(60)
 
 
 @inner
-def _true_line(world: Worlds, index: int) -> Line:
+def true_line(world: Worlds, index: int) -> Line:
+    """From where a node really is to the target."""
     node = world.nodes[index]
     east, north = node.east + node.drift_east, node.north + node.drift_north
     return line_of_sight(true_target(world.truth), east, north, node.depth, world.nature.sound_speed)
 
 
 @inner
-def _true_level(world: Worlds, line: Line) -> float:
+def true_level(world: Worlds, line: Line) -> float:
+    """The level at the end of a line, dB."""
     return world.truth.source_level - propagation(world.nature).loss(line)
 
 
@@ -44,13 +46,13 @@ def listen(world: Worlds, heard: np.ndarray) -> int:
             index = world.by_cell[place]
             if nature.drift_variance > 0:
                 drift(world, index)
-            line = _true_line(world, index)
+            line = true_line(world, index)
             if line.east**2 + line.north**2 > nature.sensing_range**2:
                 continue
             if nature.failure_rate > 0 and has_failed(nature, truth, index):
                 continue
             heard[n].node = index
-            heard[n].level = _true_level(world, line) + level_sd * noise.normal(key, index)
+            heard[n].level = true_level(world, line) + level_sd * noise.normal(key, index)
             n += 1
     return n
 
@@ -66,8 +68,8 @@ def detect(world: Worlds, report: Record, is_head: bool) -> None:
     key = noise.split(noise.split(noise.split(truth.key, noise.BEARINGS), truth.tick), report.node)
     if noise.uniform(key, MISS) < nature.miss_rate or (not is_head and noise.uniform(key, LOSS) < nature.packet_loss):
         return
-    line = _true_line(world, report.node)
-    snr = _true_level(world, line) - nature.noise_level
+    line = true_line(world, report.node)
+    snr = true_level(world, line) - nature.noise_level
     if nature.has_reading:
         sd = math.sqrt(sensor(nature).reading_variance(line, snr))
         if math.isfinite(sd):

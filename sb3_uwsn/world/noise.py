@@ -11,6 +11,7 @@ import numpy as np
 from sb3_uwsn.jit import inner
 
 LAYOUT, FAULTS, PASS, MOTION, LEVELS, DRIFT, BEARINGS, CURRENT, PERSISTENCE, TRAFFIC, LINKS, DICE = range(12)
+CLUTTER = 12
 """The streams."""
 
 Key = np.uint64
@@ -50,3 +51,15 @@ def normal(key: Key, counter: int) -> float:
         if q < 0.27597 or (q < 0.27846 and v * v < -4 * u * u * math.log(u)):
             return v / u
         attempt += 2
+
+
+@inner
+def poisson(key: Key, counter: int, mean: float) -> int:
+    """How many events with exponential gaps fall within ``mean``."""
+    own = split(key, counter)
+    count = 0
+    elapsed = -math.log(uniform(own, 0))
+    while elapsed < mean:
+        count += 1
+        elapsed -= math.log(uniform(own, count))
+    return count

@@ -15,7 +15,7 @@ MARGIN = 0.1
 
 
 @inner
-def _replay(world: Worlds, sample: int, toward: int) -> None:
+def replay(world: Worlds, sample: int, toward: int) -> None:
     """Put the target at a sample of its track, moving as it does between there and a neighbouring sample."""
     truth = world.truth
     truth.sample = sample
@@ -44,7 +44,7 @@ def launch(world: Worlds) -> None:
         truth.vessel = int(noise.uniform(key, VESSEL) * (len(world.first_start) - 1))
         first, last = world.first_start[truth.vessel], world.first_start[truth.vessel + 1]
         start = world.starts[first + int(noise.uniform(key, START) * (last - first))]
-        _replay(world, start, start + 1)
+        replay(world, start, start + 1)
         return
 
     truth.vessel = -1
@@ -91,7 +91,7 @@ def move(world: Worlds) -> None:
     truth.tick += 1
     truth.time += dt
     if len(world.starts) > 0:
-        _replay(world, truth.sample + 1, truth.sample)
+        replay(world, truth.sample + 1, truth.sample)
         return
     key = noise.split(noise.split(truth.key, noise.MOTION), truth.tick)
     draws = (

@@ -16,7 +16,7 @@ DRIFT_MARGIN = 4.0
 
 TRUTH = record(
     seed=np.uint64,
-    episode=np.int64,  # since the seed was set
+    episode=np.int64,  # since the seed was set; for a target of a crowd, its serial
     key=np.uint64,  # of this episode
     tick=np.int64,  # steps in this episode
     time=float,  # s

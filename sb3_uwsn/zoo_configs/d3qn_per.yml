@@ -68,6 +68,11 @@ UWSNWatch-v0:
   n_timesteps: 1_000_000
   n_envs: 64
 
+UWSNTraffic-v0:
+  policy: MlpPolicy
+  n_timesteps: 100_000
+  n_envs: 64
+
 # Table 1 of the paper: 200 episodes of 30 steps, a flat network and the squared loss.
 UWSNTrackPaper-v0:
   policy: MlpPolicy

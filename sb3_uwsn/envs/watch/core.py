@@ -7,10 +7,8 @@ from gymnasium import spaces
 
 from sb3_uwsn.envs.base_core import METADATA, Core
 from sb3_uwsn.envs.recommended import asks_for_flat_network, recommended_for_watch
-from sb3_uwsn.envs.user_parts import UserParts
 from sb3_uwsn.envs.watch.simulator import WatchSimulator
 from sb3_uwsn.envs.watch.stepping import Step
-from sb3_uwsn.errors import InputError
 from sb3_uwsn.scenario.presets import WATCH_ID
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.teams import ALLOWANCE_KEY, COSTS_KEY, PENALTY_KEY, TeamSpace
@@ -20,15 +18,6 @@ from sb3_uwsn.watch.inputs import AWAKE, COLUMNS, DICE, HEARS, LIMIT
 def team_space(scenario: Scenario, n_nodes: int) -> TeamSpace:
     """A node's choice is twice the place of its sleep in ``watch.sleeps``, plus 1 if it reports."""
     return TeamSpace(n_nodes, len(COLUMNS), [AWAKE, HEARS] * len(scenario.watch.sleeps), DICE)
-
-
-def refuse_parts(parts: UserParts) -> None:
-    """The user's functions of the other tasks read one network's state, and no node of the watch has that."""
-    if given := [name for name, part in vars(parts).items() if part is not None]:
-        raise InputError(
-            f"{WATCH_ID} takes no {given[0]} of your own, since its nodes share no state; to change its rewards or "
-            "observations, wrap the environment"
-        )
 
 
 class WatchCore(Core):

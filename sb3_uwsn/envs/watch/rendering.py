@@ -3,24 +3,11 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
-from scipy.spatial import HalfspaceIntersection
 
-from sb3_uwsn.envs.rendering import BEARING, ESTIMATE, INK, MUTED, WATER, Renderer
-
-LISTENING = "#1b6ca8"
-
-
-def draw_field(axes: Axes, edges: np.ndarray, inside: np.ndarray, margin: float) -> None:
-    """The outline of a field, given a point inside it, with a margin in m around it."""
-    corners = HalfspaceIntersection(edges * [1, 1, -1], inside).intersections
-    corners = corners[np.argsort(np.arctan2(*(corners - inside).T))]
-    axes.fill(*corners.T, fc=WATER, ec=MUTED, lw=0.8, ls=(0, (4, 3)), zorder=0)
-    (west, south), (east, north) = corners.min(0) - margin, corners.max(0) + margin
-    axes.set(xlim=(west, east), ylim=(south, north), aspect="equal", xlabel="East (m)", ylabel="North (m)")
-    axes.spines[["top", "right"]].set_visible(False)
+from sb3_uwsn.envs.field_drawing import LISTENING, draw_field
+from sb3_uwsn.envs.rendering import BEARING, ESTIMATE, INK, MUTED, Renderer
 
 
 class WatchRenderer(Renderer):

@@ -12,7 +12,7 @@ from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.watch import memory
 from sb3_uwsn.watch.inputs import COLUMNS
 from sb3_uwsn.watch.state import WatchState
-from sb3_uwsn.world.traffic import VISIT
+from sb3_uwsn.world.visits import VISIT
 
 
 class WatchSimulator(Copies):

@@ -16,7 +16,7 @@ from sb3_uwsn.tracking.state import HEARD
 from sb3_uwsn.watch import memory, node, tracks
 from sb3_uwsn.watch.inputs import write_inputs
 from sb3_uwsn.watch.memory import Watchers, track_of
-from sb3_uwsn.world import hearing, noise, traffic, truth
+from sb3_uwsn.world import hearing, noise, truth, visits
 from sb3_uwsn.world.truth import Worlds
 
 OUTCOME = record(
@@ -139,7 +139,7 @@ def advance(
     tasks: np.ndarray,
     sleeps: np.ndarray,
     worlds: Worlds,
-    visits: np.ndarray,
+    ongoing: np.ndarray,
     watchers: Watchers,
     orders: np.ndarray,
     choices: np.ndarray,
@@ -159,19 +159,19 @@ def advance(
     for b in range(first, last):
         world = truth.one(worlds, b)
         net = memory.one(watchers, b)
-        visit = visits[b]
+        visit = ongoing[b]
         outcome = outcomes[b]
         if orders[b] == RESET:
             lay_out(world, net.nodes)
             memory.deploy(net)
-            traffic.begin_quiet(world, visit, task.quiet_time, sleeps[-1])
+            visits.begin_quiet(world, visit, task.quiet_time, sleeps[-1])
             orders[b] = STEP
         elif orders[b] == STEP:
             for i in range(len(net.nodes)):
                 charges[i] = net.nodes[i].charge
                 node.begin_step(net, net.nodes[i], sleeps[choices[b, i] // 2], choices[b, i] % 2 == 1)
             outcome.n_reports = _exchange_reports(world, net)
-            outcome.has_left = traffic.advance_traffic(world, visit, net.edges, task.quiet_time)
+            outcome.has_left = visits.advance_visit(world, visit, net.edges, task.quiet_time)
             in_earshot = borrow(room)[: hearing.listen(world, borrow(room)) if visit.is_on else 0]
             _listen(world, net, in_earshot)
 

@@ -7,10 +7,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from sb3_uwsn.envs.field_drawing import LISTENING, draw_field
 from sb3_uwsn.envs.rendering import BEARING, ESTIMATE, MUTED
-from sb3_uwsn.envs.watch.rendering import LISTENING, draw_field
 from sb3_uwsn.evaluation.figures import COLOURS, MARKERS, chart_axes, short_name, with_legend
 from sb3_uwsn.evaluation.watch.tables import WatchTables
+from sb3_uwsn.scenario.outline import distances_beyond
 from sb3_uwsn.watch.memory import LEDGER
 
 MODES = {"listening": LISTENING, "reporting": BEARING}
@@ -57,7 +58,7 @@ def _trade_off(results: WatchTables) -> Figure:
 
 def _sleep(results: WatchTables, name: str) -> Figure:
     run = results.nearest_run(name)
-    depths = -(run.positions @ results.edges[:, :2].T - results.edges[:, 2]).max(1)
+    depths = -distances_beyond(results.edges, run.positions)
     bearings = np.arctan2(*(run.positions - run.positions.mean(0)).T)
     order = np.lexsort((bearings, depths.round()))
     minutes = len(run.modes) * results.scenario.step_time / 60

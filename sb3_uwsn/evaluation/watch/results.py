@@ -27,12 +27,9 @@ class WatchResults(WatchTables):
 
     def save(self, path: str | Path) -> None:
         """Write a file for :meth:`load`. An interruption keeps the old one."""
-        listed = [(name, factor) for name, runs in self.runs.items() for factor in runs]
-        arrays = {"edges": self.edges}
-        for i, (name, factor) in enumerate(listed):
-            arrays |= {f"{i}_{part}": values for part, values in self.runs[name][factor]._asdict().items()}
+        listed, arrays = storage.pack_runs(self.runs)
         header = {"runs": listed, "baseline": self.baseline, "node_names": self.node_names}
-        storage.write(path, self.scenario, self.seeds, header, arrays)
+        storage.write(path, self.scenario, self.seeds, header, arrays | {"edges": self.edges})
 
     @classmethod
     def load(cls, path: str | Path) -> "WatchResults":
@@ -42,9 +39,7 @@ class WatchResults(WatchTables):
     @classmethod
     def unpack(cls, header: dict[str, Any], stored: Any) -> "WatchResults":
         """The results in an open file."""
-        runs: dict[str, dict[float, WatchRun]] = {}
-        for i, (name, factor) in enumerate(header["runs"]):
-            runs.setdefault(name, {})[factor] = WatchRun(*(stored[f"{i}_{part}"] for part in WatchRun._fields))
+        runs = storage.unpack_runs(header["runs"], stored, WatchRun)
         scenario = Scenario(**header["scenario"])
         return cls(scenario, stored["seeds"].tolist(), header["baseline"], runs, stored["edges"], header["node_names"])
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.evaluation.statistics import DAY, Bootstrap, ratio, with_interval
+from sb3_uwsn.evaluation.statistics import DAY, Bootstrap, by_scheduler, ratio, with_interval
 from sb3_uwsn.evaluation.watch.runs import WatchRun
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.watch.memory import LEDGER
@@ -52,12 +52,12 @@ class WatchTables:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each scheduler, as it was set."""
-        return _frame({name: self._row(draws) for name, draws in self._as_set.items()})
+        return by_scheduler({name: self._row(draws) for name, draws in self._as_set.items()})
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """:attr:`summary`, with the paired differences of power and days from the baseline's, in ``_percent``."""
-        return self.summary.join(_frame({name: self._changes(self._as_set, name) for name in self.runs}))
+        return self.summary.join(by_scheduler({name: self._changes(self._as_set, name) for name in self.runs}))
 
     @cached_property
     def equal_terms(self) -> pd.DataFrame:
@@ -73,7 +73,7 @@ class WatchTables:
             keeps = any(run.held >= self.scenario.hold_share for run in self.runs[name].values())
             rows[name] = {"keeps_promise": keeps, "thrift": float(draws["thrift"][0])}
             rows[name] |= self._row(draws) | self._changes(at_promise, name)
-        return _frame(rows)
+        return by_scheduler(rows)
 
     def difference(self, name: str, other: str | None = None, at_promise: bool = False) -> pd.DataFrame:
         """A row for each metric: how far one scheduler is from another, by default the baseline, in paired episodes."""
@@ -191,7 +191,3 @@ class WatchTables:
         for metric in COMPARED:
             columns |= self._bootstrap.change(draws[name][metric], draws[self.baseline][metric], f"{metric}_")
         return columns
-
-
-def _frame(rows: dict[str, dict[str, Any]]) -> pd.DataFrame:
-    return pd.DataFrame.from_dict(rows, "index").rename_axis("scheduler")

@@ -47,7 +47,7 @@ def _stretch_within(edges: np.ndarray, margin: float, x: float, y: float, dx: fl
 
 
 @inner
-def _aim(world: Worlds, edges: np.ndarray) -> None:
+def aim(world: Worlds, edges: np.ndarray) -> None:
     """Put a launched target at the limit of earshot, on any of the lines of its heading that cross the field."""
     nature = world.nature
     truth = world.truth
@@ -69,7 +69,7 @@ def _aim(world: Worlds, edges: np.ndarray) -> None:
 
 
 @inner
-def advance_traffic(world: Worlds, visit: Record, edges: np.ndarray, quiet_time: float) -> bool:
+def advance_visit(world: Worlds, visit: Record, edges: np.ndarray, quiet_time: float) -> bool:
     """Advance the target, if there is one, and the clock by a step. Returns whether a visit has just ended."""
     truth = world.truth
     is_replayed = len(world.starts) > 0
@@ -80,7 +80,7 @@ def advance_traffic(world: Worlds, visit: Record, edges: np.ndarray, quiet_time:
             visit.is_on = True
             target.launch(world)
             if not is_replayed:
-                _aim(world, edges)
+                aim(world, edges)
         return False
 
     target.move(world)
