@@ -14,7 +14,7 @@ test: .venv/installed-dev
 
 # Compiled code reads past the end of an array without a word, unless it is built to check.
 test-bounds: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/core tests/live/test_tracker.py tests/watch/test_env.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/core tests/live/test_tracker.py tests/watch/test_env.py tests/traffic/test_env.py
 
 # Another Numba would empty the kernel cache of the main environment, so this one has its own.
 test-lowest: $(LOWEST)/installed

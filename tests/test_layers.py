@@ -115,7 +115,7 @@ def test_rewards_and_schedulers_never_name_the_truth():
         nodes = list(ast.walk(statements(module)))
         words = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
         words |= {node.value for node in nodes if isinstance(node, ast.Constant)}
-        assert not words & {"world", "worlds", "_worlds", "truth", "true_position"}, module
+        assert not words & {"world", "worlds", "_worlds", "crowds", "truth", "true_position"}, module
 
 
 def test_the_package_and_its_command_line_import_nothing_heavy():

@@ -121,7 +121,7 @@ def recommended_for_traffic(n_copies: int) -> dict[str, Any]:
         **_one_update_for(TRANSITIONS_PER_UPDATE, n_copies),
         "target_update_interval": 640,
         "exploration_fraction": 0.1,
-        "exploration_final_eps": 0.2,
+        "exploration_final_eps": 0.1,
         "loss": "mse",
         "per_alpha": 0.0,
         "policy_kwargs": {"net_arch": [32]},

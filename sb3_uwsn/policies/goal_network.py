@@ -24,10 +24,9 @@ from sb3_uwsn.subsets.goals import (
 )
 
 _PACE_OF_WEIGHTS = 3.0
-_PACE_OF_GOALS = 1.0
-_PACE_OF_COST = 0.1
-_PACE_OF_ITEMS = 0.003
-"""Adam moves all parameters at one pace, and one member is worth a few hundredths of the reward."""
+_PACE_OF_GOALS = 0.3
+_PACE_OF_COST = 0.03
+"""Adam moves all parameters at one pace, and one member is worth about a hundredth of the reward."""
 
 
 class Encoding(NamedTuple):
@@ -56,12 +55,13 @@ _search_in_graph.register_fake(lambda links, *rest: links.new_empty(links.shape[
 class GoalQNetwork(BasePolicy):
     """The Q-value of a subset S, from what it would take off each goal's spread::
 
-        Q(S) = V + sum over goals of worth * w(goal, context) * (1 - share left by S)
-                 + sum over i in S of (c * cost(i) + u(item i, context))
+        Q(S) = V + sum over goals of worth * w(goal, context) * (1 - share left by S) + c * cost of S
         V = v(context) + sum over goals of worth * v'(goal, context)
 
-    ``w`` learns what it is worth in the long run to serve a goal now. All terms start at zero. Given ``w``, ``c`` and
-    ``u``, the best subset is found by the search of :class:`~sb3_uwsn.subsets.goals.GoalObjective`.
+    ``w`` learns what it is worth in the long run to serve a goal now. All terms start at zero. Given ``w`` and ``c``,
+    the best subset is found by the search of :class:`~sb3_uwsn.subsets.goals.GoalObjective`.
+
+    An item has no term of its own. One would take over the goals' part, and cannot tell that two items overlap.
 
     :param space: An action space with a :class:`~sb3_uwsn.subsets.GoalLayout`.
     :param net_arch: The hidden layers of each function.
@@ -89,20 +89,18 @@ class GoalQNetwork(BasePolicy):
         self.dueling = dueling
         self.layer_norm = layer_norm
         make_mlp = partial(mlp, hidden=net_arch, activation_fn=activation_fn, layer_norm=layer_norm)
-        self.item_net = make_mlp(layout.n_features + layout.n_context, n_outputs=1)
         self.goal_net = make_mlp(layout.n_goal_features + layout.n_context, n_outputs=2)
         self.context_net = make_mlp(layout.n_context, n_outputs=1)
         self.per_worth = nn.Parameter(th.zeros(2))
         self.per_cost = nn.Parameter(th.zeros(1))
 
     def encode(self, observations: th.Tensor) -> Encoding:
-        """Run the networks that read the items, the goals and the context."""
+        """Run the networks that read the goals and the context."""
         layout = self.layout
         items, rest = layout.split(observations.float())
         context, goals = rest[:, : layout.n_context], layout.goals(rest)
         available = layout.available(items)
-        own = self.item_net(with_context(items[..., : layout.n_features], context))[..., 0]
-        terms = _PACE_OF_ITEMS * own + _PACE_OF_COST * self.per_cost * items[..., layout.cost_column]
+        terms = _PACE_OF_COST * self.per_cost * items[..., layout.cost_column]
         per_worth = _PACE_OF_GOALS * self.goal_net(with_context(goals[..., FIRST_GOAL_FEATURE:], context))
         weights, values = ((per_worth + _PACE_OF_WEIGHTS * self.per_worth) * goals[..., WORTH, None]).unbind(2)
         value = self.context_net(context) + values.sum(1, keepdim=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.scenario.groups import MODEMS, Modem
 from sb3_uwsn.scenario.idle import flattened, name_idle_settings
 from sb3_uwsn.scenario.settings import Scenario, is_as_written, merge
 
@@ -103,7 +104,8 @@ def _chosen_keys(resolved: Scenario, given: dict[str, Any]) -> set[str]:
 @cache
 def _shipped_values() -> list[tuple[str, Any]]:
     shipped = [*(Scenario(**preset) for preset in PRESETS.values()), *map(Scenario.from_yaml, EXAMPLES.glob("*.yaml"))]
-    return [pair for scenario in shipped for pair in flattened(scenario.given())]
+    modems = [{"modem": Modem(preset=name).model_dump(mode="json")} for name in MODEMS]
+    return [pair for settings in (*(each.given() for each in shipped), *modems) for pair in flattened(settings)]
 
 
 def _check_same_task(env_id: str, resolved: Scenario, file: str | Path | None) -> None:

@@ -60,11 +60,10 @@ class Site:
             return rectangle(self.centre, self.size)
         return hull(self.positions[:, :2], margin=self.spacing / 2)
 
-    @property
-    def area_and_perimeter(self) -> tuple[float, float]:
-        """Of that field, in m² and m."""
+    def area_and_perimeter(self, margin: float = 0.0) -> tuple[float, float]:
+        """Of that field in m² and m, with its edges moved outward by a margin."""
         inside = self.centre if self.positions is None else self.positions[:, :2].mean(0)
-        points = (corners(self.edges, inside) - inside) @ [1, 1j]
+        points = (corners(self.edges + np.array([0, 0, margin]), inside) - inside) @ [1, 1j]
         following = np.roll(points, 1)
         return abs(float((points.conj() * following).imag.sum())) / 2, float(np.abs(points - following).sum())
 

@@ -24,6 +24,9 @@ MAX_NODES = 10_000
 MAX_CELLS = 250_000
 MOST_WITNESSES = 4
 
+LEAST_ROOM = 48
+"""There is room for this many tracks, or for four times the targets that are expected within earshot."""
+
 CELLS_IN_RANGE = 4
 """The map of unseen targets has this many cells in a sensing range, and on each side of a sector."""
 
@@ -107,7 +110,7 @@ def _beliefs(scenario: Scenario, site: Site) -> np.ndarray:
     extent = site.size + 2 * reach
     cell = max(reach / CELLS_IN_RANGE, math.sqrt(extent.prod() / MAX_CELLS))
     columns, rows = np.ceil(extent / cell).astype(int).tolist()
-    area, perimeter = site.area_and_perimeter
+    area, perimeter = site.area_and_perimeter()
     speed = max(sum(believed.target.speed) / 2, 1e-3)
     quietest, loudest = believed.target.source_level_db
     return as_record(
@@ -150,7 +153,8 @@ def allocate(scenario: Scenario, site: Site, n_networks: int) -> Networks:
     edges = np.ascontiguousarray(site.edges)
     outside = distances_beyond(edges, np.stack([own["west"] + east, own["south"] + north], -1))
     n_states = int(model["n_motion"][0] + model["slot_size"][0])
-    shape = n_networks, max(48, round(8 * scenario.believed().traffic.n_targets)) + 1
+    in_earshot = own["usual_density"] * site.area_and_perimeter(scenario.sensor.range)[0]
+    shape = n_networks, max(LEAST_ROOM, round(4 * in_earshot)) + 1
     return Networks(
         model,
         beliefs,

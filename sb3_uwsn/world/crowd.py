@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.jit import Record, as_record, borrow, inlined, inner, record
 from sb3_uwsn.physics.geometry import beyond
 from sb3_uwsn.scenario.settings import Scenario
@@ -13,10 +14,12 @@ from sb3_uwsn.world import noise, target
 from sb3_uwsn.world.truth import TRUTH, Worlds
 from sb3_uwsn.world.visits import aim
 
+MAX_IN_EARSHOT = 10_000
+
 TICKS_APART = 2**32
 """Draws are keyed by the tick. Each target's clock is ahead by this times its serial, so that it has its own."""
 
-WARM_UP = 3.0
+WARM_UP = 4.0
 MOST_WARM_UP = 100_000
 """Simulated traffic has run for this many crossings of the field when an episode begins, and at most so many steps."""
 
@@ -44,24 +47,30 @@ class Crowds(NamedTuple):
 def allocate(scenario: Scenario, site: Site, n_worlds: int) -> Crowds:
     """Crowds that have yet to begin.
 
-    A straight way through a convex field is ``pi area / perimeter`` long on average, which sets the rate of arrivals.
+    Targets are as dense in all of earshot as in the field. A straight way through that convex region is ``pi area /
+    perimeter`` long on average, which sets the rate of arrivals.
     """
     traffic = scenario.traffic
-    area, perimeter = site.area_and_perimeter
+    area, perimeter = site.area_and_perimeter(scenario.sensor.range)
+    in_earshot = traffic.n_targets * area / site.area_and_perimeter()[0]
     slow, fast = np.maximum(scenario.target.speed, 1e-3).tolist()
     steps_per_metre = (math.log(fast / slow) / (fast - slow) if fast > slow else 1 / slow) / scenario.step_time
-    crossing = math.pi * area / perimeter
-    with_margins = crossing + 3 * scenario.sensor.range
+    crossing = math.pi * area / perimeter * steps_per_metre
+    if scenario.tracks is None and in_earshot > MAX_IN_EARSHOT:
+        raise ScenarioError(
+            f"traffic.n_targets: {in_earshot:,.0f} targets would be within sensor.range of the field at once, and the "
+            f"limit is {MAX_IN_EARSHOT:,}"
+        )
     habits = as_record(
-        arrivals=traffic.n_targets / (crossing * steps_per_metre),  # in a step
-        warm_up=min(round(WARM_UP * with_margins * steps_per_metre), MOST_WARM_UP),
+        arrivals=in_earshot / crossing,  # in a step
+        warm_up=min(round(WARM_UP * crossing), MOST_WARM_UP),
         earliest_start=site.scene.earliest_start,
         latest_start=site.scene.latest_start,
         false_alarms=traffic.false_alarms,
         mask_angle=math.radians(traffic.mask_deg),
         least_snr=scenario.sensor.member_snr_db,
     )
-    room = site.scene.most_at_once or 32 + round(3 * traffic.n_targets * with_margins / crossing)
+    room = site.scene.most_at_once or 32 + round(2 * in_earshot)
     edges = np.ascontiguousarray(site.edges)
     return Crowds(habits, edges, site.scene.visits, np.zeros(n_worlds, CENSUS), np.zeros((n_worlds, room), TRUTH))
 
@@ -114,7 +123,7 @@ def _admit_simulated(world: Worlds, crowd: Crowds) -> None:
     for _ in range(min(count, len(crowd.targets) - crowd.census.n_targets)):
         own = world_of(world, _newcomer(world, crowd))
         target.launch(own)
-        aim(own, crowd.edges)
+        aim(own, crowd.edges, world.nature.sensing_range)
 
 
 @inner

@@ -47,20 +47,20 @@ def _stretch_within(edges: np.ndarray, margin: float, x: float, y: float, dx: fl
 
 
 @inner
-def aim(world: Worlds, edges: np.ndarray) -> None:
-    """Put a launched target at the limit of earshot, on any of the lines of its heading that cross the field."""
+def aim(world: Worlds, edges: np.ndarray, margin: float) -> None:
+    """Put a launched target at the limit of earshot, on any line of its heading that comes this near to the field."""
     nature = world.nature
     truth = world.truth
     key = noise.split(_key(world), COURSE)
     speed = math.hypot(truth.vx, truth.vy)
     dx, dy = truth.vx / speed, truth.vy / speed
-    widest = math.hypot(nature.width, nature.height) / 2
+    widest = math.hypot(nature.width, nature.height) / 2 + 2 * margin
     attempt = 0
     while True:
         aside = noise.between(key, attempt, -widest, widest)
         east = nature.centre_east + aside * dy
         north = nature.centre_north - aside * dx
-        enters, leaves = _stretch_within(edges, 0.0, east, north, dx, dy)
+        enters, leaves = _stretch_within(edges, margin, east, north, dx, dy)
         if enters < leaves:
             enters, _ = _stretch_within(edges, nature.sensing_range, east, north, dx, dy)
             truth.east, truth.north = east + enters * dx, north + enters * dy
@@ -80,7 +80,7 @@ def advance_visit(world: Worlds, visit: Record, edges: np.ndarray, quiet_time: f
             visit.is_on = True
             target.launch(world)
             if not is_replayed:
-                aim(world, edges)
+                aim(world, edges, 0.0)
         return False
 
     target.move(world)

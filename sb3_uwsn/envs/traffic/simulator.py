@@ -13,7 +13,7 @@ from sb3_uwsn.traffic.state import TrafficState
 from sb3_uwsn.world import crowd
 from sb3_uwsn.world.reports import REPORTED
 
-WAKE_PRICE = 0.02
+WAKE_PRICE = 0.006
 """What the reward charges for a usual waking at an ``energy_weight`` of 1, in cut-offs."""
 
 
@@ -26,7 +26,7 @@ class TrafficSimulator(Copies):
         super().__init__(scenario, n_copies, n_threads)
         self.networks = memory.allocate(scenario, self.site, n_copies)
         self.layout = goal_layout(self.networks)
-        self._crowds = crowd.allocate(scenario, self.site, n_copies)
+        self.crowds = crowd.allocate(scenario, self.site, n_copies)
         unit = float(self.networks.beliefs["energy_unit"][0])
         self._energy_price = WAKE_PRICE * scenario.reward.energy_weight * scenario.cutoff / unit
 
@@ -49,9 +49,9 @@ class TrafficSimulator(Copies):
             np.zeros(self.n_copies, OUTCOME),
             np.zeros(chosen.shape, MEMBER),
             np.zeros((*chosen.shape, self.scenario.traffic.most_bearings), REPORTED),
-            np.zeros(self._crowds.targets.shape, POINT),
+            np.zeros(self.crowds.targets.shape, POINT),
             np.zeros(self.networks.tracks.shape, POINT),
         )
-        state = self.worlds, self._crowds, self.networks
+        state = self.worlds, self.crowds, self.networks
         self._in_parts(partial(advance, self._energy_price, *state, orders, chosen, step))
         return step

@@ -89,7 +89,9 @@ def track_several(log: BearingLog, scenario: EnvLike = None) -> TrafficLog:
         fitted = _most_probable([_with_range(given, spacing * factor) for factor in RANGES_IN_SPACINGS], opening)
     if "noise" in chosen:
         scatters = ({"bearing_floor_deg": scatter, "bearing_noise_deg": 0} for scatter in SCATTERS_DEG)
-        fitted = _most_probable([fitted.replace(sensor=sensor) for sensor in scatters], opening)
+        fitted = _most_probable(
+            [fitted.replace(sensor=sensor, faults={"persistent_deg": 0}) for sensor in scatters], opening
+        )
 
     nodes = Nodes(fitted)
     networks = kernels.deployed(nodes)

@@ -31,6 +31,9 @@ logger = logging.getLogger("sb3_uwsn.live.tracker")
 ListsByNode = Mapping[Any, Sequence[float] | float | None]
 """For each node that has reported, by its index or its name, all that it heard: a list, which may be empty."""
 
+Report = list[tuple[float, float]]
+"""Bearings with their levels."""
+
 
 class TrafficTracker:
     """Chooses the nodes to wake, and tracks several targets from their unlabelled bearings::
@@ -175,12 +178,12 @@ class TrafficTracker:
             self._nodes.move(self._networks.nodes[0], *moves)
             self._has_moved = True
 
-    def _read(self, bearings: Any, levels: Any, ignored: Counter[str]) -> dict[int, np.ndarray]:
-        """Each node's bearings and levels (2, n), by its index."""
+    def _read(self, bearings: Any, levels: Any, ignored: Counter[str]) -> dict[int, Report]:
+        """Each node's report, by its index."""
         if not (hasattr(bearings, "items") and (levels is None or hasattr(levels, "items"))):
             raise InputError("bearings and levels: expected a mapping from each node that has reported to a list")
         measured = {} if levels is None else {self._nodes.index(node): values for node, values in levels.items()}
-        reports: dict[int, np.ndarray] = {}
+        reports: dict[int, Report] = {}
         for node, values in bearings.items():
             if (index := self._nodes.index(node)) is None or values is None or index in reports:
                 ignored["unknown node" if index is None else "not finite" if values is None else "repeated"] += 1
@@ -188,11 +191,11 @@ class TrafficTracker:
                 reports[index] = _as_report(self.names[index], values, measured.get(index))
         return reports
 
-    def _fuse(self, reports: dict[int, np.ndarray], ignored: Counter[str], is_charged: bool) -> TrafficState:
+    def _fuse(self, reports: dict[int, Report], ignored: Counter[str], is_charged: bool) -> TrafficState:
         fresh = sorted(reports.keys() - set(self._reported))
         self._inbox.note(ignored + Counter(repeated=len(reports) - len(fresh)))
         now = float(self._clock.time or 0.0)
-        rows = [(now, node, *pair, math.nan, math.nan) for node in fresh for pair in reports[node].T.tolist()]
+        rows = [(now, node, *pair, math.nan, math.nan) for node in fresh for pair in reports[node]]
         crowded_out = self._networks.status["n_crowded_out"][0]
         kernels.take_in(self._networks, now, np.array(rows, kernels.ARRIVAL), is_charged)
         self._reported += fresh
@@ -201,17 +204,18 @@ class TrafficTracker:
         return self.state
 
 
-def _as_report(name: str, bearings: Any, levels: Any) -> np.ndarray:
-    """(2, n) bearings and levels. An empty report has one bearing of NaN, which is padding anywhere."""
+def _as_report(name: str, bearings: Any, levels: Any) -> Report:
+    """An empty report has one bearing of NaN, which is padding anywhere."""
     try:
-        azimuths = np.atleast_1d(np.asarray(bearings, float))
-        report = np.stack([azimuths, np.full_like(azimuths, np.nan) if levels is None else np.atleast_1d(levels)])
-        report = report.astype(float)
+        azimuths = np.array(bearings, float, ndmin=1).tolist()
+        measured = [math.nan] * len(azimuths) if levels is None else np.array(levels, float, ndmin=1).tolist()
+        pairs = zip(azimuths, measured, strict=True)
+        report = [(float(azimuth), level if abs(level) <= MOST_LEVEL else math.nan) for azimuth, level in pairs]
     except (TypeError, ValueError):
-        report = np.empty(0)
-    if report.ndim != 2 or report.shape[1] > MAX_AT_ONCE:
+        report = None
+    if report is None or len(report) > MAX_AT_ONCE:
         raise InputError(f"node {name}: expected a list of at most {MAX_AT_ONCE} bearings and, if any, as many levels")
-    if (np.abs(report[0]) > MOST_AZIMUTH).any():
-        raise InputError(f"bearings: expected radians, got {np.nanmax(np.abs(report[0])):g} from node {name}")
-    report[1, np.abs(report[1]) > MOST_LEVEL] = np.nan
-    return report if report.size else np.full((2, 1), np.nan)
+    for azimuth in azimuths:
+        if abs(azimuth) > MOST_AZIMUTH:
+            raise InputError(f"bearings: expected radians, got {azimuth:g} from node {name}")
+    return report or [(math.nan, math.nan)]

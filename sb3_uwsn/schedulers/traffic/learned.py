@@ -13,7 +13,6 @@ from sb3_uwsn.schedulers.base import EnvLike
 from sb3_uwsn.schedulers.learned import WEIGHTS
 from sb3_uwsn.schedulers.one_step import checked
 from sb3_uwsn.schedulers.traffic.base import TrafficProblem, TrafficScheduler
-from sb3_uwsn.traffic.posing import BATTERY
 
 SHIPPED = WEIGHTS / "traffic.zip"
 
@@ -32,7 +31,7 @@ class LearnedTraffic(TrafficScheduler):
     def __init__(self, env: EnvLike, network: GoalQNetwork, price_factor: float = 1.0) -> None:
         super().__init__(env)
         self.price_factor = checked("price_factor", price_factor)
-        sizes = ("n_features", "n_context", "n_goal_features")
+        sizes = ("n_context", "n_goal_features")
         if any(getattr(network.layout, size) != getattr(self.layout, size) for size in sizes):
             raise InputError("the model was not trained on this package's observations")
         arguments: dict[str, Any] = network._get_constructor_parameters() | {"space": self.action_space}
@@ -58,8 +57,6 @@ class PretrainedTraffic(LearnedTraffic):
         super().__init__(env, network, 1.0 if price_factor is None else price_factor)
         if price_factor is None:
             self.price_factor = self.scenario.reward.energy_weight
-        with th.no_grad():  # it has only seen full batteries, so these weights are untrained
-            self.network.item_net[0].weight[:, BATTERY] = 0  # type: ignore[operator]
 
 
 class Predictor(TrafficScheduler):
