@@ -35,7 +35,7 @@ def show(results):
 
 
 def tuned(scenario, start):
-    """Greedy's three options of the highest return, from 400,000 steps: as many as the learner is trained on."""
+    """Greedy's three options of the highest return, from 400,000 steps: twice those of the learner."""
 
     def loss(logs):
         greedy = make_scheduler("greedy", scenario, **dict(zip(start, np.exp(logs), strict=True)))

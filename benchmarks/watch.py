@@ -27,7 +27,7 @@ from sb3_uwsn.schedulers.watch import rules, tuning
 from sb3_uwsn.schedulers.watch.learned import REAL_MODEMS, LearnedWatch, shipped_watch_policy
 
 RULES = {"sentry": rules.Sentry, "duty": rules.Duty, "awake": rules.Awake}
-PPO_STEPS = 25_000_000  # of single nodes
+PPO_STEPS = 55_000_000  # of single nodes
 
 
 def timed(what, work):
@@ -96,7 +96,9 @@ def ppo(arguments):
 
     def train():
         rollouts = {"n_steps": 64, "batch_size": 6400, "n_epochs": 2, "gamma": 0.96, "gae_lambda": 0.9}
-        env = VecNormalize(EachNode(make_batched_env(WATCH_ID, 8)), norm_obs=False, clip_reward=100, gamma=0.96)
+        nodes = EachNode(make_batched_env(WATCH_ID, 8))
+        nodes.price = 3.0  # near where it settles, as it moves only once in 10,000 steps of the whole network
+        env = VecNormalize(nodes, norm_obs=False, clip_reward=100, gamma=0.96)
         model = MaskablePPO("MlpPolicy", env, learning_rate=LinearDecay(3e-3), ent_coef=0.01, seed=0, **rollouts)
         return model.learn(PPO_STEPS)
 

@@ -15,7 +15,7 @@ Task = Literal["track", "lifetime", "faulty", "watch_nm3", "watch_micromodem", "
 
 STEPS = 150_000
 WATCH_STEPS = 5_000_000
-TRAFFIC_STEPS = 400_000
+TRAFFIC_STEPS = 200_000
 
 
 def pretrain(

@@ -16,6 +16,7 @@ from sb3_uwsn.subsets.goals import (
     FIRST_GOAL_FEATURE,
     GOAL,
     LINK_XX,
+    N_KINDS,
     PRIOR_XX,
     WORTH,
     GoalObjective,
@@ -24,9 +25,11 @@ from sb3_uwsn.subsets.goals import (
 )
 
 _PACE_OF_WEIGHTS = 3.0
-_PACE_OF_GOALS = 0.3
+_PACE_OF_GOALS = 0.15
 _PACE_OF_COST = 0.03
-"""Adam moves all parameters at one pace, and one member is worth about a hundredth of the reward."""
+_PACE_OF_OWN_VALUES = 0.1
+"""Adam moves all parameters at one pace. One member is worth about a hundredth of the reward, and what sets one goal's
+weight apart from another's is small beside the reward's noise."""
 
 
 class Encoding(NamedTuple):
@@ -56,12 +59,11 @@ class GoalQNetwork(BasePolicy):
     """The Q-value of a subset S, from what it would take off each goal's spread::
 
         Q(S) = V + sum over goals of worth * w(goal, context) * (1 - share left by S) + c * cost of S
-        V = v(context) + sum over goals of worth * v'(goal, context)
+        V = v(context) + sum over goals of (worth * v'(goal, context) + number * v"(goal, context))
 
-    ``w`` learns what it is worth in the long run to serve a goal now. All terms start at zero. Given ``w`` and ``c``,
-    the best subset is found by the search of :class:`~sb3_uwsn.subsets.goals.GoalObjective`.
-
-    An item has no term of its own. One would take over the goals' part, and cannot tell that two items overlap.
+    ``w`` learns what it is worth in the long run to serve a goal now. It is one scale times a positive factor: where
+    single goals' weights may turn negative, the policy comes to shun them. All terms start at zero. The best subset is
+    found by the search of :class:`~sb3_uwsn.subsets.goals.GoalObjective`.
 
     :param space: An action space with a :class:`~sb3_uwsn.subsets.GoalLayout`.
     :param net_arch: The hidden layers of each function.
@@ -89,9 +91,11 @@ class GoalQNetwork(BasePolicy):
         self.dueling = dueling
         self.layer_norm = layer_norm
         make_mlp = partial(mlp, hidden=net_arch, activation_fn=activation_fn, layer_norm=layer_norm)
-        self.goal_net = make_mlp(layout.n_goal_features + layout.n_context, n_outputs=2)
+        self.weight_net = make_mlp(layout.n_goal_features + layout.n_context, n_outputs=1)
+        self.value_net = make_mlp(1 + layout.n_goal_features + layout.n_context, n_outputs=2)
         self.context_net = make_mlp(layout.n_context, n_outputs=1)
         self.per_worth = nn.Parameter(th.zeros(2))
+        self.per_kind = nn.Parameter(th.zeros(N_KINDS))
         self.per_cost = nn.Parameter(th.zeros(1))
 
     def encode(self, observations: th.Tensor) -> Encoding:
@@ -101,8 +105,15 @@ class GoalQNetwork(BasePolicy):
         context, goals = rest[:, : layout.n_context], layout.goals(rest)
         available = layout.available(items)
         terms = _PACE_OF_COST * self.per_cost * items[..., layout.cost_column]
-        per_worth = _PACE_OF_GOALS * self.goal_net(with_context(goals[..., FIRST_GOAL_FEATURE:], context))
-        weights, values = ((per_worth + _PACE_OF_WEIGHTS * self.per_worth) * goals[..., WORTH, None]).unbind(2)
+        worth = goals[..., WORTH]
+        features = with_context(goals[..., FIRST_GOAL_FEATURE:], context)
+        logs = features[..., :N_KINDS] @ self.per_kind + _PACE_OF_GOALS * self.weight_net(features)[..., 0]
+        weights = worth * _PACE_OF_WEIGHTS * self.per_worth[0] * logs.exp()
+        per_worth, own = self.value_net(th.cat([worth[..., None], features], 2)).unbind(2)
+        values = (
+            worth * (per_worth + _PACE_OF_WEIGHTS * self.per_worth[1])
+            + _PACE_OF_OWN_VALUES * own * features[..., N_KINDS]
+        )
         value = self.context_net(context) + values.sum(1, keepdim=True)
         return Encoding(available, layout.links(items), goals, weights, terms * available, value)
 

@@ -12,6 +12,9 @@ LINK_SIZE = 4
 GOAL, LINK_XX, LINK_XY, LINK_YY = range(LINK_SIZE)
 WORTH, PRIOR_XX, PRIOR_XY, PRIOR_YY, FIRST_GOAL_FEATURE = range(5)
 
+N_KINDS = 2
+"""A goal's features start with this many flags of its kind, and then how many things it stands for."""
+
 MAX_SWEEPS = 4
 """How often the search reconsiders each member, at most."""
 

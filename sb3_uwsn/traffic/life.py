@@ -8,6 +8,7 @@ from sb3_uwsn.physics.motion import X, Y
 from sb3_uwsn.tracking.predictor import predict
 from sb3_uwsn.tracking.state import position_variance
 from sb3_uwsn.traffic import unseen
+from sb3_uwsn.traffic.earshot import below
 from sb3_uwsn.traffic.memory import MOST_WITNESSES, Networks, track_of
 
 LEAST_EXISTENCE = 0.002
@@ -95,12 +96,14 @@ def expected_errors(net: Networks) -> tuple[float, float]:
     of_tracks = 0.0
     n_unfound = unseen.in_field(net)
     for index in range(net.status.n_tracks):
-        if is_inside(net, index):
-            existence = net.tracks[index].existence
-            if is_reported(net, index):  # a round Gaussian's mean length is that share of its spread
-                of_tracks += existence * math.sqrt(math.pi) / 2 * spread_of(net, index) + (1 - existence) * penalty
-            else:
-                n_unfound += existence
+        existence = net.tracks[index].existence
+        spread = spread_of(net, index)
+        outside = beyond(net.edges, net.means[index, X], net.means[index, Y])
+        is_there = existence * below(-outside / (spread / math.sqrt(2)))  # the chance of a target in the field
+        if outside <= 0 and is_reported(net, index):  # a round Gaussian's mean length is that share of its spread
+            of_tracks += is_there * math.sqrt(math.pi) / 2 * spread + (1 - is_there) * penalty
+        else:
+            n_unfound += is_there
     return of_tracks, penalty * n_unfound
 
 

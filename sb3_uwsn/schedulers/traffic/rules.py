@@ -12,9 +12,9 @@ from sb3_uwsn.schedulers.traffic.base import TrafficProblem, TrafficScheduler
 from sb3_uwsn.subsets import MAX_ACTIONS, NO_ITEM, SubsetSpace, count_subsets
 from sb3_uwsn.subsets.goals import GoalObjective
 
-PRICE = 0.0047
-SEARCH = 0.44
-CONFIRM = 0.37
+PRICE = 0.0038
+SEARCH = 0.35
+CONFIRM = 0.57
 """``greedy``'s defaults, as ``benchmarks/traffic.py tune`` prints them."""
 
 UNAVAILABLE = 1e9
