@@ -163,7 +163,11 @@ IN_LIVE_USE = (
     Rule(
         ("faults.outlier_rate",), lambda scenario: scenario.tracker == "plain", "the plain tracker expects no outliers"
     ),
-    Rule(("sea.current", "sea.current_spread"), _has_array, "real nodes report their own positions"),
+    Rule(
+        ("sea.current", "sea.current_spread"),
+        lambda scenario: _has_array(scenario) and scenario.sea.carries_nodes,
+        "real nodes report their own positions",
+    ),
     Rule(("n_passes", "pass_gap", "ends_at"), lambda scenario: True, "real measurements set the passes"),
 )
 

@@ -89,11 +89,11 @@ def test_dp_is_exact_and_the_searches_come_close(midway):
 
 def test_nearest_wakes_the_nodes_nearest_to_each_track(midway):
     env, observations = midway
-    chosen = make_scheduler("nearest", env, size=4, per_track=1).decide(observations)
+    chosen = make_scheduler("nearest", env.unwrapped.scenario.replace(cluster_size=8), per_track=1).decide(observations)
     n_checked = 0
     for b, row in enumerate(chosen):
         state = env.unwrapped.core.simulator.state(b)
-        for position in state.tracks.positions[state.tracks.inside] if len(state.tracks.inside) < 3 else ():
+        for position in state.tracks.positions[state.tracks.inside] if len(state.tracks.inside) < 6 else ():
             assert np.linalg.norm(state.node_positions[:, :2] - position, axis=1).argmin() in row
             n_checked += 1
     assert n_checked > 10 and (chosen >= 0).all()

@@ -97,7 +97,7 @@ def take_in(networks: Networks, now: float, arrivals: np.ndarray, is_charged: bo
     net = one(networks, 0)
     room = fusion.make_room(networks, MAX_AT_ONCE)
     heard = np.empty((2, MAX_AT_ONCE))
-    rows = np.empty(len(arrivals) + len(net.tracks), np.int64)
+    rows = np.empty(4 * len(arrivals) + len(net.tracks), np.int64)  # a bearing seldom updates even two such tracks
     listed = np.empty(len(rows), LISTED)
     n_listed = first = 0
     while first < len(arrivals):
