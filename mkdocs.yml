@@ -32,6 +32,7 @@ nav:
       - Environments: environments.md
       - Schedulers: schedulers.md
       - The watch: watch.md
+      - Traffic: traffic.md
       - Extending: extending.md
       - D3QNPER: d3qn_per.md
       - The set network: set_network.md

@@ -3,6 +3,7 @@
 import re
 
 from sb3_uwsn.schedulers.watch.rules import Duty, Sentry
+from sb3_uwsn.traffic.posing import CONTEXT_COLUMNS, GOAL_COLUMNS, NODE_COLUMNS
 from sb3_uwsn.watch.inputs import COLUMNS
 
 _ROLE = re.compile(r":(?:attr|class|data|func|meth|mod):<code>(?:~[\w.]*\.)?")
@@ -22,10 +23,16 @@ def _watch_parameters() -> dict[str, str]:
     return rows
 
 
+def _traffic_features() -> dict[str, str]:
+    groups = {"Node": NODE_COLUMNS, "Goal": GOAL_COLUMNS, "Context": CONTEXT_COLUMNS}
+    return {f"{owner}: `{name}`": text for owner, columns in groups.items() for name, text in columns.items()}
+
+
 def on_page_markdown(markdown: str, **_: object) -> str:
     tables = {
         "watch inputs": _table("Input", {f"`{name}`": meaning for name, meaning in COLUMNS.items()}),
         "watch parameters": _table("Option", _watch_parameters()),
+        "traffic features": _table("Feature", _traffic_features()),
     }
     return re.sub(r"<!-- table: ([\w ]+), from .*-->", lambda marker: tables[marker[1]], markdown)
 

@@ -104,7 +104,7 @@ def _chosen_keys(resolved: Scenario, given: dict[str, Any]) -> set[str]:
 @cache
 def _shipped_values() -> list[tuple[str, Any]]:
     shipped = [*(Scenario(**preset) for preset in PRESETS.values()), *map(Scenario.from_yaml, EXAMPLES.glob("*.yaml"))]
-    modems = [{"modem": Modem(preset=name).model_dump(mode="json")} for name in MODEMS]
+    modems = [{"modem": Modem.model_validate(name).model_dump(mode="json")} for name in MODEMS]
     return [pair for settings in (*(each.given() for each in shipped), *modems) for pair in flattened(settings)]
 
 
