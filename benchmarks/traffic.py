@@ -14,6 +14,7 @@ import gymnasium as gym
 import numpy as np
 from results import SEED, table
 from scipy.optimize import minimize
+from stable_baselines3.common.vec_env import VecEnv
 from watch import kept
 
 from sb3_uwsn import compare, make_batched_env, make_scheduler
@@ -69,7 +70,7 @@ def seeds(arguments):
 def searches(_):
     """Greedy's search against the exact optimum, where it can be had, and against the genetic one."""
     small = {"n_nodes": 16, "field_size": 700, "cluster_size": (0, 5), "traffic": {"n_targets": 2}}
-    show(compare(["dp", "ga"], TRAFFIC_ID, 10, SEED, **small))
+    show(compare(["greedy", "dp", "ga"], TRAFFIC_ID, 20, SEED, **small))
     show(compare(["ga"], TRAFFIC_ID, 4, SEED))
 
 
@@ -99,8 +100,7 @@ def solent(arguments):
 def _jobs(env):
     """A step with greedy's decision, and the decision alone, once the tracks have formed."""
     greedy = make_scheduler("greedy", env)
-    first = env.reset()
-    latest = [first[0] if isinstance(first, tuple) else first]
+    latest = [env.reset() if isinstance(env, VecEnv) else env.reset(seed=0)[0]]
 
     def step():
         latest[0] = env.step(greedy.predict(latest[0])[0])[0]
@@ -128,7 +128,7 @@ def speed(_):
     for label, (make, n_copies) in interfaces.items():
         row = [label]
         for settings in cases.values():
-            times = timing.race(_jobs(make(**settings)), seconds=0.3, rounds=7)
+            times = timing.race(_jobs(make(**settings)), seconds=0.5, rounds=5)
             step, decision = ((times["both"] - times["decision"]) / n_copies, times["decision"] / n_copies)
             row.append(f"{1e3 * step:.2f} + {1e3 * decision:.2f}")
         rows.append(row)

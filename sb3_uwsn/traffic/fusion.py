@@ -15,7 +15,7 @@ from sb3_uwsn.traffic import births, unseen
 from sb3_uwsn.traffic.earshot import ODD_LEVEL, density_of_false_level, density_of_level
 from sb3_uwsn.traffic.life import LEAST_EXISTENCE, note_witness
 from sb3_uwsn.traffic.memory import Networks, track_of
-from sb3_uwsn.traffic.sightings import SIGHTING, direction_variance, likelihood, list_sightings
+from sb3_uwsn.traffic.sightings import SIGHTING, THOROUGH, direction_variance, likelihood, list_sightings
 
 LEAST_WEIGHT = 0.01
 """A bearing with less of a track's weight than this does not move it."""
@@ -71,7 +71,7 @@ def weigh(net: Networks, node: Record, azimuths: np.ndarray, levels: np.ndarray,
     """Write the ratios that :func:`associate` takes into ``room.pairings[0]``, and into ``room.bearings[0]`` the chance
     that a bearing which is no track's is a new target's. Returns the sightings that the rows stand for."""
     share = share_heard(net)
-    sightings = list_sightings(net, node, share, room.sightings)
+    sightings = list_sightings(net, node, share, THOROUGH, room.sightings)
     for j in range(len(azimuths)):
         new = share * births.along_ray(net, node, azimuths[j], levels[j]).density
         other = new + false_alarms(net) / math.tau * density_of_false_level(net.model, levels[j])

@@ -22,7 +22,7 @@ from sb3_uwsn.traffic import clusters, life, unseen
 from sb3_uwsn.traffic.earshot import FARTHEST
 from sb3_uwsn.traffic.fusion import false_alarms, share_heard
 from sb3_uwsn.traffic.memory import CELLS_IN_RANGE, Networks, track_of
-from sb3_uwsn.traffic.sightings import direction_variance, list_sightings
+from sb3_uwsn.traffic.sightings import QUICK, direction_variance, list_sightings
 
 N_LINKS = 8
 """A node is listed as serving this many goals: those that it would help most."""
@@ -33,7 +33,7 @@ LIMIT = 100.0
 SOON = 4
 """In steps."""
 
-LEAST_GAIN = 1e-4
+LEAST_GAIN = 2e-4
 """A link that would gain less than this share of the cut-off is left out."""
 
 NODE_COLUMNS = {
@@ -256,7 +256,7 @@ def pose(net: Networks, sheet: Sheet, room: np.ndarray) -> None:
         if clusters.is_available(model, node):
             for place in range(N_LINKS):
                 sheet.gains[place] = LEAST_GAIN
-            _link_tracks(net, node, list_sightings(net, node, heard, room), sheet, row)
+            _link_tracks(net, node, list_sightings(net, node, heard, QUICK, room), sheet, row)
             _link_sectors(net, node, heard * net.beliefs.delivery, sheet, row)
             n_bearings = row[BEARINGS] + false_alarms(net)
             row[AVAILABLE] = 1.0

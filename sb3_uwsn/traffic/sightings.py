@@ -21,6 +21,10 @@ MOST_MASKED = 0.99
 LEAST_MASKER = 0.5
 """Only a track that is this probable masks others."""
 
+THOROUGH, QUICK = (0.0, 2.5), (0.02, 1.2)
+"""The least existence of a track that is listed, and by how many spreads it may lie out of range. A report is fused
+thoroughly. Planning looks at every node, and so leaves out what hardly matters to it."""
+
 SIGHTING = record(
     track=np.int64,
     azimuth=float,  # rad
@@ -70,9 +74,10 @@ def _mask(net: Networks, sightings: np.ndarray) -> None:
         for quiet in range(len(sightings) if present > LEAST_MASKER else 0):
             masked = sightings[quiet]
             apart = abs(wrap(masker.azimuth - masked.azimuth))
-            doubt = math.sqrt(masker.azimuth_variance + masked.azimuth_variance + 1e-6)
+            variance = masker.azimuth_variance + masked.azimuth_variance + 1e-6
             angle = net.beliefs.mask_angle
-            if quiet != loud and apart < angle + 3 * doubt:
+            if quiet != loud and max(apart - angle, 0.0) ** 2 < 9 * variance:
+                doubt = math.sqrt(variance)
                 is_close = below((angle - apart) / doubt) - below((-angle - apart) / doubt)
                 is_louder = below(
                     (masker.level - masked.level) / math.sqrt(masker.level_variance + masked.level_variance)
@@ -81,15 +86,18 @@ def _mask(net: Networks, sightings: np.ndarray) -> None:
 
 
 @inner
-def list_sightings(net: Networks, node: Record, share_heard: float, room: np.ndarray) -> np.ndarray:
+def list_sightings(
+    net: Networks, node: Record, share_heard: float, care: tuple[float, float], room: np.ndarray
+) -> np.ndarray:
     """The tracks that a node may hear, in the front of an array with a ``SIGHTING`` for each place of a track."""
     reach = net.model.sensing_range
+    least_existence, spreads = care
     n = 0
     for index in range(net.status.n_tracks):
         squared = (net.means[index, X] - node.east) ** 2 + (net.means[index, Y] - node.north) ** 2
-        if squared < 9 * reach * reach:
+        if squared < ((1 + spreads) * reach) ** 2 and net.tracks[index].existence > least_existence:
             track = track_of(net, index)
-            if squared < (reach + 2.5 * math.sqrt(position_variance(track) + net.model.drift_variance)) ** 2:
+            if squared < (reach + spreads * math.sqrt(position_variance(track) + net.model.drift_variance)) ** 2:
                 room[n].track = index
                 _sight(track, node, room[n])
                 n += 1

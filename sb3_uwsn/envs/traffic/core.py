@@ -8,16 +8,11 @@ from gymnasium import spaces
 from sb3_uwsn.envs.base_core import METADATA, Core
 from sb3_uwsn.envs.recommended import recommended_for_traffic
 from sb3_uwsn.envs.traffic.simulator import TrafficSimulator
-from sb3_uwsn.envs.traffic.stepping import Step
+from sb3_uwsn.envs.traffic.stepping import OUTCOME, Step
 from sb3_uwsn.scenario.presets import TRAFFIC_ID
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.subsets import GoalLayout, MemberListSpace
 from sb3_uwsn.traffic.posing import LIMIT
-
-_COUNTED_BY = {"true_positions": "n_targets", "true_identities": "n_targets"}
-_COUNTED_BY |= {"track_positions": "n_tracks", "track_identities": "n_tracks"}
-_COUNTED_BY |= dict.fromkeys(("members", "reported", "bearings", "levels"), "n_members")
-"""The field of an outcome that holds the length of each list of ``info``."""
 
 
 def member_space(scenario: Scenario, n_nodes: int, layout: GoalLayout) -> MemberListSpace:
@@ -26,10 +21,20 @@ def member_space(scenario: Scenario, n_nodes: int, layout: GoalLayout) -> Member
     return MemberListSpace(n_nodes, (min(least, n_nodes), min(most, n_nodes)), layout)
 
 
-def _padded(values: np.ndarray, counts: np.ndarray, padding: Any) -> np.ndarray:
-    """Lists along the axis after those of their lengths."""
-    is_listed = np.arange(values.shape[counts.ndim]) < counts[..., None]
-    return np.where(is_listed.reshape(is_listed.shape + (1,) * (values.ndim - is_listed.ndim)), values, padding)
+def _lists(step: Step) -> dict[str, tuple[np.ndarray, str, Any]]:
+    """The lists of ``info`` over the batch, each with the outcome's field that holds its length, and its padding."""
+    n_bearings = step.members["n_bearings"]
+    is_heard = np.arange(step.reports.shape[2]) < n_bearings[..., None]
+    return {
+        "true_positions": (step.targets["position"], "n_targets", np.nan),
+        "true_identities": (step.targets["identity"], "n_targets", -1),
+        "track_positions": (step.tracks["position"], "n_tracks", np.nan),
+        "track_identities": (step.tracks["identity"], "n_tracks", -1),
+        "members": (step.members["node"], "n_members", -1),
+        "reported": (n_bearings >= 0, "n_members", False),
+        "bearings": (np.where(is_heard, step.reports["azimuth"], np.nan), "n_members", np.nan),
+        "levels": (np.where(is_heard, step.reports["level"], np.nan), "n_members", np.nan),
+    }
 
 
 class TrafficCore(Core):
@@ -65,28 +70,20 @@ class TrafficCore(Core):
         return self.action_space.masks((nodes["head"] >= 0) & (nodes["charge"] > networks.model["member_reserve"]))
 
     def infos(self, step: Step) -> list[dict[str, Any]]:
-        arrays = self.info_arrays(step)
-        infos = [
-            dict(zip(self.scalar_info, row, strict=True)) for row in step.outcomes[list(self.scalar_info)].tolist()
-        ]
-        for name, count in _COUNTED_BY.items():
-            for info, padded, length in zip(infos, arrays[name], step.outcomes[count].tolist(), strict=True):
-                info[name] = padded[:length]
+        lists = _lists(step)
+        infos = []
+        for b, values in enumerate(step.outcomes.tolist()):
+            outcome = dict(zip(OUTCOME.names or (), values, strict=True))
+            own = {name: padded[b, : outcome[count]] for name, (padded, count, _) in lists.items()}
+            infos.append(own | {name: outcome[name] for name in self.scalar_info})
         return infos
 
     def info_arrays(self, step: Step) -> dict[str, np.ndarray]:
-        outcomes = step.outcomes
         arrays = {}
-        for name, points, count in (("true", step.targets, "n_targets"), ("track", step.tracks, "n_tracks")):
-            arrays[f"{name}_positions"] = _padded(points["position"], outcomes[count], np.nan)
-            arrays[f"{name}_identities"] = _padded(points["identity"], outcomes[count], -1)
-        n_bearings = step.members["n_bearings"]
-        return arrays | {
-            "members": _padded(step.members["node"], outcomes["n_members"], -1),
-            "reported": _padded(n_bearings >= 0, outcomes["n_members"], False),
-            "bearings": _padded(step.reports["azimuth"], n_bearings, np.nan),
-            "levels": _padded(step.reports["level"], n_bearings, np.nan),
-        }
+        for name, (values, count, padding) in _lists(step).items():
+            arrays[name] = values.copy()
+            arrays[name][np.arange(values.shape[1]) >= step.outcomes[count][:, None]] = padding
+        return arrays
 
     def _make_renderer(self) -> Any:
         from sb3_uwsn.envs.traffic.rendering import TrafficRenderer

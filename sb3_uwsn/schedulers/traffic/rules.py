@@ -13,7 +13,7 @@ from sb3_uwsn.subsets import MAX_ACTIONS, NO_ITEM, SubsetSpace, count_subsets
 from sb3_uwsn.subsets.goals import GoalObjective
 
 PRICE = 0.0038
-SEARCH = 0.35
+SEARCH = 0.38
 CONFIRM = 0.57
 """``greedy``'s defaults, as ``benchmarks/traffic.py tune`` prints them."""
 
