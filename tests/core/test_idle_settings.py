@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from sb3_uwsn import ENV_IDS, Scenario, ScenarioError
+from sb3_uwsn.evaluation.modems import REAL, with_modem
 from sb3_uwsn.scenario import idle
 from sb3_uwsn.scenario.presets import EXAMPLES, resolve, resolve_live
 
@@ -101,3 +102,9 @@ def test_an_id_that_a_saved_scenario_would_undo_is_refused(env_id, tmp_path):
 def test_a_packet_too_short_for_its_content_is_refused(modem):
     with pytest.raises(ScenarioError, match="bits cannot carry"):
         started(modem=modem)
+
+
+@pytest.mark.parametrize("modem", REAL)
+def test_a_real_modems_own_powers_are_not_named(modem, caplog):
+    resolve(scenario=with_modem(resolve(), modem))
+    assert not caplog.messages

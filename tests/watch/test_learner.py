@@ -181,6 +181,8 @@ def test_each_node_is_an_environment_for_any_algorithm(tmp_path):
     MaskablePPO("MlpPolicy", split, n_steps=16, batch_size=256, n_epochs=1, seed=0).learn(1000).save(tmp_path / "ppo")
     results = compare([tmp_path / "ppo.zip"], WATCH_ID, 2, baseline=None, trust=True, **SMALL)
     assert 0.02 < results.summary["awake"].item() < 0.2  # as for sleeps that are drawn evenly
+    eager = compare([f"{tmp_path / 'ppo.zip'}:thrift=0.25"], WATCH_ID, 2, baseline=None, trust=True, **SMALL)
+    assert eager.summary["awake"].item() > 2 * results.summary["awake"].item()
 
 
 def test_the_parallel_env_passes_pettingzoos_tests_and_shares_out_the_reward():
