@@ -1,4 +1,4 @@
-"""Our tracker against Stone Soup's JPDA, on the same reports of ten targets. Usage: traffic_peer.py [N_EPISODES]
+"""Our tracker against Stone Soup's JPDA, on the same reports of ten targets. Usage: traffic_peer.py N_EPISODES
 
 The reports are those of `greedy` on eight nodes. With *given births*, each tracker is cued when a target is first
 heard. Only Stone Soup's is told when it has left.
@@ -183,7 +183,7 @@ if __name__ == "__main__":
     tuning = [record(seed) for seed in episode_seeds(2, 7001)]
     tried = [{"detection": detection, "gate": gate} for detection, gate in product((0.6, 0.9), (0.99, 0.9999))]
     best = min(tried, key=lambda options: run(stone_soup, tuning, **options)[0].mean())
-    episodes = [record(seed) for seed in episode_seeds(int(sys.argv[1]) if sys.argv[1:] else 12, SEED)]
+    episodes = [record(seed) for seed in episode_seeds(int(sys.argv[1]), SEED)]
     run(ours, episodes[:1], has_births=True)  # which loads the kernels
     runs = {
         f"Stone Soup, given births, {best}": run(stone_soup, episodes, **best),
