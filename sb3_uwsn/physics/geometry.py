@@ -42,9 +42,9 @@ def line_of_sight(target: Target, east: float, north: float, depth: float, sound
         dx -= delay * target.vx
         dy -= delay * target.vy
         dz -= delay * target.vz
-    if dx == 0 and dy == 0:
-        dy = 1e-6
     flat_squared = dx * dx + dy * dy
+    if flat_squared < 1e-24:  # straight above the node, or so nearly that the square has lost its digits
+        dx, dy, flat_squared = 0.0, 1e-6, 1e-12
     slant = math.sqrt(flat_squared + dz * dz)
     closing_speed = -(dx * target.vx + dy * target.vy + dz * target.vz) / slant
     return Line(dx, dy, dz, math.sqrt(flat_squared), slant, depth, depth + dz, closing_speed, delay)

@@ -5,7 +5,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -157,6 +157,12 @@ levels = st.lists(st.floats(90, 130) | st.floats(), min_size=9, max_size=9)
 
 
 @given(st.lists(st.tuples(st.sampled_from([1e-6, 1, 60, 1e7]), levels, values), min_size=1, max_size=8))
+@example(  # two bearings that cross within a hair of a node
+    steps=[
+        (1e-6, [90.0] * 9, {2: -5.791300587923108}),
+        (1e-6, [90.0, 90.0, 90.0, 90.0, 93.0, 90.0, 90.0, 93.0, 90.0], {4: 1e-250, 5: 0.0, 7: 0.0, 8: 0.0}),
+    ]
+)
 def test_any_measurements_leave_a_valid_state(grid, steps):
     tracker, time = OnlineTracker(Scenario(), "greedy", grid), 0.0
     for gap, heard, bearings in steps:
