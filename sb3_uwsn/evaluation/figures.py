@@ -156,6 +156,21 @@ def _trade_off(results: Measurements, names: Iterable[str], swept: bool = False)
     return with_legend(axes, marks)
 
 
+def stacked_bars(table: pd.DataFrame, label: str, colours: Iterable[str]) -> Figure:
+    """A bar for each scheduler's row, made of its columns."""
+    axes = chart_axes(label, "")
+    places = range(len(table))
+    starts = table.cumsum(axis=1) - table
+    bars = {
+        part: axes.barh(places, table[part], 0.6, starts[part], color=colour, zorder=2)
+        for part, colour in zip(table.columns, colours, strict=True)
+    }
+    axes.set_yticks(places, [short_name(name) for name in table.index], parse_math=False)
+    axes.invert_yaxis()
+    axes.grid(False, axis="y")
+    return with_legend(axes, bars)
+
+
 def chart_axes(x_label: str, y_label: str) -> Axes:
     """The axes of a new chart."""
     axes = Figure((4.8, 3.9), layout="constrained").add_subplot()

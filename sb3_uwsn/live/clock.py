@@ -27,6 +27,12 @@ class Clock:
         if self.time is not None and time < self.time:
             raise InputError(f"time: {time} is before the latest time given, {self.time}")
 
+    def is_late(self, time: float | None) -> bool:
+        """Whether reports answer a step that is over. Without a time they answer the latest. One to come is refused."""
+        if self.time is None or (time is not None and not time <= self.time):
+            raise InputError("no step has begun at that time: call listen() first, and give update() the same time")
+        return not self.in_step or time not in (None, self.time)
+
     def end_step(self, overdue: list[int]) -> None:
         """Close the step under way, in which these nodes woke and did not report."""
         self.overdue = overdue

@@ -168,10 +168,7 @@ class OnlineTracker:
         if further and not self._networks.model["has_reading"][0]:
             raise InputError("readings: the scenario's sensor takes none; give one that does, as models.sensor")
         azimuths = dict.fromkeys(further, math.nan) | azimuths
-        now = self._clock.time
-        if now is None or (time is not None and not time <= now):
-            raise InputError("no step has begun at that time: call listen() first, and give update() the same time")
-        if not self._clock.in_step or time not in (None, now):
+        if self._clock.is_late(time):
             ignored["late"] += len(azimuths)
             azimuths = {}
 

@@ -9,7 +9,16 @@ from matplotlib.figure import Figure
 
 from sb3_uwsn.envs.rendering import pixels
 from sb3_uwsn.envs.traffic.rendering import SIZE, draw_step
-from sb3_uwsn.evaluation.figures import COLOURS, DASHES, MARKERS, chart_axes, log_if_wide, short_name, with_legend
+from sb3_uwsn.evaluation.figures import (
+    COLOURS,
+    DASHES,
+    MARKERS,
+    chart_axes,
+    log_if_wide,
+    short_name,
+    stacked_bars,
+    with_legend,
+)
 from sb3_uwsn.evaluation.replay import write_gif
 from sb3_uwsn.evaluation.traffic.runs import PARTS
 from sb3_uwsn.evaluation.traffic.tables import TrafficTables
@@ -37,18 +46,7 @@ def _frontier(results: TrafficTables) -> Figure:
 
 
 def _parts(results: TrafficTables) -> Figure:
-    axes = chart_axes("GOSPA (m)", "")
-    table = results.summary[list(PARTS)]
-    places = np.arange(len(table))
-    starts = table.cumsum(axis=1) - table
-    bars = {
-        part: axes.barh(places, table[part], 0.6, starts[part], color=colour, zorder=2)
-        for part, colour in zip(PARTS, COLOURS, strict=False)
-    }
-    axes.set_yticks(places, [short_name(name) for name in results.runs], parse_math=False)
-    axes.invert_yaxis()
-    axes.grid(False, axis="y")
-    return with_legend(axes, bars)
+    return stacked_bars(results.summary[list(PARTS)], "GOSPA (m)", COLOURS[: len(PARTS)])
 
 
 def _by_step(results: TrafficTables) -> Figure:

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 
 from sb3_uwsn.envs.field_drawing import LISTENING, draw_field
 from sb3_uwsn.envs.rendering import BEARING, ESTIMATE, MUTED
-from sb3_uwsn.evaluation.figures import COLOURS, MARKERS, chart_axes, short_name, with_legend
+from sb3_uwsn.evaluation.figures import COLOURS, MARKERS, chart_axes, short_name, stacked_bars, with_legend
 from sb3_uwsn.evaluation.watch.tables import WatchTables
 from sb3_uwsn.scenario.outline import distances_beyond
 from sb3_uwsn.watch.memory import LEDGER
@@ -27,18 +27,8 @@ def charts(results: WatchTables) -> dict[str, Figure]:
 
 
 def _accounts(results: WatchTables) -> Figure:
-    axes = chart_axes("Power of all nodes (W)", "")
-    table = results.equal_terms
-    places = np.arange(len(table))
-    starts = table[list(LEDGER)].cumsum(axis=1) - table[list(LEDGER)]
-    bars = {
-        account: axes.barh(places, table[account], 0.6, starts[account], color=colour, zorder=2)
-        for account, colour in zip(LEDGER, (COLOURS[6], COLOURS[5], *COLOURS[:4]), strict=True)
-    }
-    axes.set_yticks(places, [short_name(name) for name in results.runs], parse_math=False)
-    axes.invert_yaxis()
-    axes.grid(False, axis="y")
-    return with_legend(axes, bars)
+    colours = COLOURS[6], COLOURS[5], *COLOURS[:4]
+    return stacked_bars(results.equal_terms[list(LEDGER)], "Power of all nodes (W)", colours)
 
 
 def _trade_off(results: WatchTables) -> Figure:

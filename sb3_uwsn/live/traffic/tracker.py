@@ -110,10 +110,7 @@ class TrafficTracker:
         """
         ignored = Counter[str]()
         reports = self._read(bearings, levels, ignored)
-        now = self._clock.time
-        if now is None or (time is not None and not time <= now):
-            raise InputError("no step has begun at that time: call listen() first, and give update() the same time")
-        is_late = not self._clock.in_step or time not in (None, now)
+        is_late = self._clock.is_late(time)
         wanted = {} if is_late else {node: report for node, report in reports.items() if node in self._woken}
         ignored["late" if is_late else "not woken"] += len(reports) - len(wanted)
         return self._fuse(wanted, ignored, is_charged=True)
