@@ -6,10 +6,10 @@ this package. The folder is in the user's cache, so a read-only install works. W
 written, each process compiles for itself. A damaged file is compiled again.
 """
 
-import ast
 import hashlib
 import os
 import pickle
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -38,21 +38,25 @@ INLINING: Any = {"error_model": "numpy", "no_cfunc_wrapper": True, "forceinline"
 """Numba's options for a function that is compiled as part of its callers."""
 
 _PACKAGE = Path(__file__).parent
+# To parse every file instead would add a fifth of a second to each start.
+_OWN_IMPORT = re.compile(r"^from (sb3_uwsn[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def _imported_files(source: bytes) -> Iterator[Path]:
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(_PACKAGE.name):
-            module = _PACKAGE.parent.joinpath(*(node.module or "").split("."))
-            paths = [module, *(module / alias.name for alias in node.names)]
-            yield from (file for path in paths if (file := path.with_suffix(".py")).is_file())
+    for module, names in _OWN_IMPORT.findall(source.decode()):
+        place = _PACKAGE.parent.joinpath(*module.split("."))
+        if (file := place.with_suffix(".py")).is_file():
+            yield file
+            continue
+        for name in re.findall(r"\w+", names):  # a module of the package, or a name that the package offers
+            yield file if (file := place / f"{name}.py").is_file() else place / "__init__.py"
 
 
 @cache
 def source_digest(file: Path) -> str:
     """A hash of a module's source and of every module of this package that it imports, directly or not."""
     source = file.read_bytes()
-    imported = "".join(source_digest(other) for other in _imported_files(source))
+    imported = "".join(source_digest(other) for other in dict.fromkeys(_imported_files(source)))
     return hashlib.sha256(source + imported.encode()).hexdigest()[:16]
 
 

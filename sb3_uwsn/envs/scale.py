@@ -1,12 +1,20 @@
 """Measuring a scenario's own units of accuracy and energy, so that nothing needs retuning from one to the next."""
 
+import hashlib
+import json
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import astuple
 from functools import lru_cache, partial
+from pathlib import Path
 
 import numpy as np
 
 from sb3_uwsn.envs.simulator import Simulator
 from sb3_uwsn.envs.task import Scale
+from sb3_uwsn.files import atomic_write
+from sb3_uwsn.jit import cache_root, source_digest
 from sb3_uwsn.planning.objective import Objective, good_subsets
 from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.groups import Battery
@@ -46,11 +54,28 @@ def measure_scale(scenario: Scenario) -> Scale:
     kept["n_steps"] = min(scenario.n_steps, MAX_STEPS) if scenario.tracks is None else scenario.n_steps
     kept["cluster_size"] = min((sum(scenario.sizes) + 1) // 2, MAX_MEMBERS)
     kept["vessels"] = "all" if scenario.vessels == "all" else "train"
-    return _measure(Scenario(**kept), (*file_stamps(scenario), *part_stamps(scenario)))
+    return _remembered(Scenario(**kept), (*file_stamps(scenario), *part_stamps(scenario)))
 
 
 @lru_cache(maxsize=64)
-def _measure(pilot: Scenario, stamps: object) -> Scale:
+def _remembered(pilot: Scenario, stamps: tuple[object, ...]) -> Scale:
+    """Where our own source and the settings decide the units, they are kept beside the compiled code."""
+    if stamps or not isinstance(pilot.layout, str):  # the user's files, code or array
+        return _measure(pilot)
+    name = hashlib.sha256(pilot.model_dump_json().encode()).hexdigest()
+    file = cache_root() / source_digest(Path(__file__)) / f"{name}.json"
+    with suppress(OSError, ValueError, TypeError):  # missing or damaged
+        values, checksum = json.loads(file.read_bytes())
+        if checksum == zlib.crc32(repr(values).encode()):
+            return Scale(*values)
+    scale = _measure(pilot)
+    values = list(astuple(scale))
+    with suppress(OSError), atomic_write(file) as stored:
+        stored.write(json.dumps([values, zlib.crc32(repr(values).encode())]).encode())
+    return scale
+
+
+def _measure(pilot: Scenario) -> Scale:
     dearest = pilot.sensor.power * pilot.step_time + pilot.battery.fusion_energy
     dearest += (pilot.modem.transmit_power + pilot.modem.receive_power) * pilot.modem.airtime(1)
     rough = Scale(spread=pilot.sensor.range / 100, energy=max(dearest, 1e-12))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2, norm
+from scipy.special import chdtri, ndtri
 
 from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.live.log_noise import smooth_recording, with_logs_noise
@@ -20,9 +20,9 @@ from sb3_uwsn.smoothing.smoother import Smoothed, TooLargeError
 logger = logging.getLogger("sb3_uwsn")
 
 LEVEL = 0.95
-ELLIPSE = float(chi2.ppf(LEVEL, 2))
+ELLIPSE = float(chdtri(2, 1 - LEVEL))
 """The squared Mahalanobis radius of the ellipse that should hold that share of the true positions."""
-INTERVAL = float(norm.ppf((1 + LEVEL) / 2))
+INTERVAL = float(ndtri((1 + LEVEL) / 2))
 """Half of the interval that should hold that share of the true biases, in standard deviations."""
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 
 @dataclass(frozen=True)
@@ -105,15 +105,22 @@ class Role:
     """
 
     def __init__(self, tiers: str, unless: str = "err") -> None:
+        self._given = tiers, unless
+
+    @cached_property
+    def _patterns(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        """Compiled on first use, since a simulation reads no table."""
+        tiers, unless = self._given
         statistics = "err|error|sigma|std|stdev|sd|var|variance|accuracy|uncertainty|rate|quality|conf|confidence"
-        self._tiers = re.compile("|".join(f"(?P<_{rank}>{tier})" for rank, tier in enumerate(tiers.split())))
-        self._unless = re.compile(_word(f"{statistics}|{unless}"))
+        ranked = "|".join(f"(?P<_{rank}>{tier})" for rank, tier in enumerate(tiers.split()))
+        return re.compile(ranked), re.compile(_word(f"{statistics}|{unless}"))
 
     def rank(self, label: str) -> int | None:
         """The first tier that a header fits, or None."""
+        tiers, unless = self._patterns
         names = _spellings(label[:200])
-        ranks = [int(str(match.lastgroup)[1:]) for match in map(self._tiers.fullmatch, names) if match]
-        return min(ranks) if ranks and not self._unless.fullmatch(names[0]) else None
+        ranks = [int(str(match.lastgroup)[1:]) for match in map(tiers.fullmatch, names) if match]
+        return min(ranks) if ranks and not unless.fullmatch(names[0]) else None
 
 
 @lru_cache(maxsize=16384)

@@ -32,7 +32,7 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 Choices = Annotated[tuple[tuple[str, Texts], ...], BeforeValidator(_freeze), PlainSerializer(_thaw)]
 
 
-class TableOptions(BaseModel, use_attribute_docstrings=True):
+class TableOptions(BaseModel):
     """A file, and how to read it. A bare path stands for the file with the default options."""
 
     roles: ClassVar[dict[str, Role]] = {}

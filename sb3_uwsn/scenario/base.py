@@ -21,9 +21,7 @@ _EXPECTED = {
 class Settings(BaseModel):
     """A frozen group of settings."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, ser_json_inf_nan="constants", use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, ser_json_inf_nan="constants")
 
     def __init__(self, /, **values: Any) -> None:
         try:

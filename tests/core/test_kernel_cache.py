@@ -12,7 +12,9 @@ from sb3_uwsn import jit
 from sb3_uwsn.envs import stepping
 
 SOURCES = {
-    "step.py": "from sb3_uwsn.parts import wheel\n",
+    "step.py": "from sb3_uwsn.parts import (\n    SPOKES,\n    wheel,\n)\n",
+    "parts/__init__.py": "from sb3_uwsn.parts.hub import SPOKES\n",
+    "parts/hub.py": "SPOKES = 8\n",
     "parts/wheel.py": "from sb3_uwsn.constants import RADIUS\n",
     "constants.py": "RADIUS = 1\n",
     "unrelated.py": "",
@@ -30,6 +32,16 @@ def test_the_key_changes_with_every_file_that_a_kernel_depends_on_and_no_other(t
         return jit.source_digest(package / "step.py")
 
     assert (digest("before", "") == digest("after", "RADIUS = 2\n")) == (edited == "unrelated.py")
+
+
+def test_the_key_follows_every_import_that_the_parser_finds():
+    package = Path(jit.__file__).parent
+    for file in package.rglob("*.py"):
+        imports = [node for node in ast.parse(file.read_bytes()).body if isinstance(node, ast.ImportFrom)]
+        places = [package.parent.joinpath(*node.module.split(".")) for node in imports]
+        named = [place / alias.name for place, node in zip(places, imports, strict=True) for alias in node.names]
+        expected = {path.with_suffix(".py") for path in places + named if path.with_suffix(".py").is_file()}
+        assert expected <= set(jit._imported_files(file.read_bytes())), file
 
 
 def test_the_step_is_cached_under_its_key():
