@@ -11,6 +11,7 @@ import gymnasium
 
 if TYPE_CHECKING:
     from sb3_uwsn.d3qn_per import D3QNPER, PrioritizedReplayBuffer
+    from sb3_uwsn.envs.batch_functions import batched
     from sb3_uwsn.envs.batched import make_batched_env
     from sb3_uwsn.errors import InputError, ScenarioError
     from sb3_uwsn.evaluation import compare
@@ -37,6 +38,7 @@ __all__ = [
     "Scheduler",
     "TrafficScheduler",
     "WatchScheduler",
+    "batched",
     "compare",
     "make_batched_env",
     "make_scheduler",
@@ -56,6 +58,7 @@ _HOMES = {
     "Scheduler": "schedulers",
     "TrafficScheduler": "schedulers.traffic",
     "WatchScheduler": "schedulers.watch",
+    "batched": "envs.batch_functions",
     "compare": "evaluation",
     "make_batched_env": "envs.batched",
     "make_scheduler": "schedulers",

@@ -20,18 +20,18 @@ class Core(ABC):
     scalar_info: ClassVar[tuple[str, ...]]
     """The fields of an outcome that are in ``info`` as they are."""
 
-    env_id: str
-    scenario: Scenario
     simulator: Any
     observation_space: spaces.Box
     action_space: Any
-    model_metadata: dict[str, Any]
     last_step: Any = None
 
-    def __init__(self, render_mode: str | None) -> None:
+    def __init__(self, env_id: str, scenario: Scenario, render_mode: str | None) -> None:
         if render_mode not in (None, *METADATA["render_modes"]):
             raise InputError(f"render_mode should be 'rgb_array', 'human' or None, got {render_mode!r}")
         self.render_mode = render_mode
+        self.env_id = env_id
+        self.scenario = scenario.replace(tracker=scenario.tracker)  # named, so that a live tracker keeps it
+        self.model_metadata: dict[str, Any] = {"env_id": env_id, "scenario": self.scenario.model_dump(mode="json")}
 
     @property
     def shows_masks(self) -> bool:

@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from sb3_uwsn.envs.base_core import METADATA, Restarts
 from sb3_uwsn.envs.cores import make_core
+from sb3_uwsn.envs.lazy_info import Pending
 from sb3_uwsn.envs.user_parts import NO_PARTS
 from sb3_uwsn.scenario.presets import DEFAULT_ID
 from sb3_uwsn.scenario.settings import Scenario
@@ -44,6 +45,7 @@ class BatchedVecEnv(VecEnv):
         self.model_metadata = core.model_metadata
         self.spec = gym.spec(core.env_id)
         self._user_attributes: dict[tuple[str, int], Any] = {}
+        self._info_keys: frozenset[str] = frozenset()
         super().__init__(n_envs, core.observation_space, core.action_space)
         self.metadata = METADATA
 
@@ -58,9 +60,9 @@ class BatchedVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, step, ended, last = self.restarts.step_and_reset(self._actions)
-        infos = self.core.infos(step)
-        for info in infos:
-            info["TimeLimit.truncated"] = False
+        self._info_keys = self._info_keys or frozenset(self.core.infos(step)[0])
+        pending = Pending(self._info_keys, partial(self.core.infos, step))
+        infos = pending.infos(self.num_envs, {"TimeLimit.truncated": False})
         for b in np.flatnonzero(ended).tolist():
             infos[b]["terminal_observation"] = last[b]
             # As in SB3, an episode that also terminates does not count as truncated.

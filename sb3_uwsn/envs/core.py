@@ -34,17 +34,14 @@ class EnvCore(Core):
         n_threads: int | None = None,
         render_mode: str | None = None,
     ) -> None:
-        super().__init__(render_mode)
-        self.env_id = env_id
+        super().__init__(env_id, resolved, render_mode)
         self.parts = parts
-        self.scenario = resolved.replace(tracker=resolved.tracker)  # named, so that a live tracker keeps it
         self.simulator = parts.simulator(self.scenario, n_copies, n_threads)
         self.observer = make_observer(self.scenario, self.simulator.observer.scale, parts.observation_fn)
         self.action_space: Subsets = self.observer.action_space
         self.observation_space = self.observer.observation_space
-        described = {"env_id": env_id, "scenario": self.scenario.model_dump(mode="json")}
-        self.model_metadata = self.observer.metadata | described
-        self._step = rewarded_step(self.simulator, parts.reward_fn)
+        self.model_metadata = self.observer.metadata | self.model_metadata
+        self._step = rewarded_step(self.simulator, parts.reward_fn, self.observer)
         self.latest_features: np.ndarray | None = None
 
     @property

@@ -9,9 +9,10 @@ from gymnasium import spaces
 from sb3_uwsn.envs import features
 from sb3_uwsn.envs.task import Scale, build_task
 from sb3_uwsn.errors import ScenarioError
+from sb3_uwsn.jit import kernel
 from sb3_uwsn.network.memory import Networks
-from sb3_uwsn.planning.objective import Objective, losses, spread_objective
-from sb3_uwsn.planning.paper import PAPER_WEIGHT, paper_objective
+from sb3_uwsn.planning.objective import Objective, spread_objective
+from sb3_uwsn.planning.paper import PAPER_WEIGHT, paper_objective, psi
 from sb3_uwsn.planning.problem import Problem
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.subsets import MAX_ACTIONS, Layout, ScoreLayout, Subsets, SubsetSpace, count_subsets, subset_space
@@ -32,6 +33,8 @@ class Observer:
 
     latest: np.ndarray = np.empty(0, np.float32)
     """The observations that it made last, by which a scheduler knows an environment's present ones."""
+    latest_psi: np.ndarray | None = None
+    """(batch, n_actions) the scores behind those, if they are the paper's. Its reward pays the chosen one."""
 
     def __init__(self, scenario: Scenario, scale: Scale) -> None:
         self.scenario = scenario
@@ -103,14 +106,30 @@ class Observer:
 
     def _scores(self, networks: Networks) -> np.ndarray:
         """The paper's observation, eq. (5): each action's psi, and the share of the pass that has gone."""
-        problem = self.pose(networks)
+        self.latest_psi = psi(networks, self._every_subset, *self.sizes)
+        observations = np.empty((len(networks.status), self.observation_size), np.float32)
+        fewest = _write_scores(self.latest_psi, networks.status, self.scenario.n_steps, observations)
+        if fewest < self.scenario.n_candidates:
+            observations[:, :-1][~self.masks(networks)] = INVALID_SCORE
+        return observations
+
+    @cached_property
+    def _every_subset(self) -> np.ndarray:
         space = self.action_space
         assert isinstance(space, SubsetSpace)
-        psi = np.clip(-losses(self.paper_objective(problem), space.table[None].copy()), 0, features.LIMIT)
-        scores = np.where(space.masks(problem.available), psi, INVALID_SCORE)
-        steps_left = networks.status["pass_length"] - networks.status["step"]
-        elapsed = np.maximum(self.scenario.n_steps - steps_left, 0) / self.scenario.n_steps
-        return np.column_stack([scores, elapsed]).astype(np.float32)
+        return space.table[None].copy()
+
+
+@kernel
+def _write_scores(scores: np.ndarray, status: np.ndarray, n_steps: int, observations: np.ndarray) -> int:
+    """Fill the paper's observations as if every action were valid, and return the fewest candidates of a network."""
+    fewest = status[0].n_candidates
+    for b in range(len(scores)):
+        for action in range(scores.shape[1]):
+            observations[b, action] = min(max(scores[b, action], 0.0), features.LIMIT)
+        observations[b, -1] = max(n_steps - (status[b].pass_length - status[b].step), 0) / n_steps
+        fewest = min(fewest, status[b].n_candidates)
+    return fewest
 
 
 class EncodedProblem(Problem):

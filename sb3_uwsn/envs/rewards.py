@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sb3_uwsn.envs.batch_functions import is_batched
+from sb3_uwsn.envs.observation import Observer
 from sb3_uwsn.envs.simulator import Simulator, Step
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.network.state import NetworkState
-from sb3_uwsn.planning.objective import losses
+from sb3_uwsn.jit import as_record, kernel, record
+from sb3_uwsn.network.state import NetworkState, StateBatch
+from sb3_uwsn.planning.paper import psi
 
 DISTANCE_GOAL = 0.8
 ENERGY_GOAL = 0.23
@@ -19,7 +22,11 @@ ENERGY_WEIGHT = 2000.0
 
 
 class Outcome(NamedTuple):
-    """What the network knows once it has acted. It holds nothing of the truth."""
+    """What the network knows once it has acted. It holds nothing of the truth.
+
+    For a batched reward each field has a leading axis of copies. Rows of members are padded with -1, and their
+    bearings with NaN.
+    """
 
     members: np.ndarray
     """The nodes that woke."""
@@ -27,9 +34,9 @@ class Outcome(NamedTuple):
     """The updated position, m."""
     covariance: np.ndarray
     """Its covariance, m²."""
-    energy: float
+    energy: Any
     """Spent by all nodes in this step, J."""
-    mock_distance: float
+    mock_distance: Any
     """The Mahalanobis distance of eq. (8)."""
     bearings: np.ndarray
     """Each member's, in rad clockwise from north; NaN where no report arrived."""
@@ -37,43 +44,75 @@ class Outcome(NamedTuple):
     """Theirs, rad²."""
 
 
-RewardFunction = Callable[[NetworkState, Outcome], float]
+RewardFunction = Callable[[Any, Outcome], Any]
 """A user's reward, from the state before the action and what came of it."""
+
+
+_PASS_TOTALS = record(distance=float, n_reported=np.int64, energy=float)
 
 
 class PaperReward:
     """Eqs. (7)-(10): psi at each step, and the settlement at the last step of a pass.
 
     The mock-data distance and the energy are scaled so that DP scores the paper's goals on average.
+
+    :param observer: One that observes the simulator after every step. If it has scored the actions, that serves.
     """
 
-    def __init__(self, simulator: Simulator) -> None:
+    def __init__(self, simulator: Simulator, observer: Observer | None) -> None:
         self._simulator = simulator
-        self._totals = np.zeros((3, simulator.n_copies))  # in this pass: distance, steps with reports, energy
+        self._observer = observer
+        self._copies = np.arange(simulator.n_copies)
+        self._totals = np.zeros(simulator.n_copies, _PASS_TOTALS)
+        scenario = simulator.scenario
+        scale = simulator.observer.scale
+        self._terms = as_record(
+            n_steps=scenario.n_steps,
+            usual_distance=scale.mock_distance,
+            usual_energy=scenario.n_steps * scale.step_energy,
+            settlement_scale=float(scenario.reward.settlement_scale),
+        )
 
     def step(self, chosen: np.ndarray) -> Step:
         """Step the simulator, and rewrite the rewards."""
-        simulator = self._simulator
-        observer = simulator.observer
-        running = simulator.running
-        scale = observer.scale
-        n_steps = simulator.scenario.n_steps
-        psi = -losses(observer.paper_objective(observer.pose(simulator.networks)), chosen[:, None].copy())[:, 0]
-        step = simulator.step(chosen)
-        outcomes = step.outcomes
-        self._totals[:, outcomes["step"] == 0] = 0
-        self._totals += (outcomes["mock_distance"], outcomes["n_reports"] > 0, outcomes["energy"])
-        distance, n_reported, energy = self._totals
-        distance = np.where(n_reported > 0, distance / np.maximum(n_reported, 1) / scale.mock_distance, 1.0)
-        settlement = DISTANCE_WEIGHT * DISTANCE_GOAL * (1 - distance)
-        settlement += ENERGY_WEIGHT * ENERGY_GOAL * (1 - energy / (n_steps * scale.step_energy))
-        settlement *= simulator.scenario.reward.settlement_scale
-        outcomes["reward"] = np.where(outcomes["step"] == n_steps - 1, settlement, psi) * running
+        running = self._simulator.running
+        scores = self._psi_of(chosen)
+        step = self._simulator.step(chosen)
+        _pay(self._terms, scores, running, self._totals, step.outcomes)
         return step
+
+    def _psi_of(self, chosen: np.ndarray) -> np.ndarray:
+        if (observer := self._observer) and observer.latest_psi is not None:
+            return observer.latest_psi[self._copies, observer.action_space.encode_rows(chosen)]
+        return psi(self._simulator.networks, chosen[:, None].copy(), *self._simulator.observer.sizes).ravel()
+
+
+@kernel
+def _pay(
+    records: np.ndarray, scores: np.ndarray, running: np.ndarray, totals: np.ndarray, outcomes: np.ndarray
+) -> None:
+    terms = records[0]
+    for b in range(len(outcomes)):
+        outcome = outcomes[b]
+        total = totals[b]
+        if not running[b]:
+            continue
+        if outcome.step == 0:
+            total.distance = total.energy = 0.0
+            total.n_reported = 0
+        total.distance += outcome.mock_distance
+        total.n_reported += outcome.n_reports > 0
+        total.energy += outcome.energy
+        outcome.reward = scores[b]
+        if outcome.step == terms.n_steps - 1:
+            distance = total.distance / total.n_reported / terms.usual_distance if total.n_reported else 1.0
+            settlement = DISTANCE_WEIGHT * DISTANCE_GOAL * (1 - distance)
+            settlement += ENERGY_WEIGHT * ENERGY_GOAL * (1 - total.energy / terms.usual_energy)
+            outcome.reward = settlement * terms.settlement_scale
 
 
 class CustomReward:
-    """A user's function, called once for each running copy."""
+    """A user's function. It is called for each running copy or, if it is batched, once for them all."""
 
     def __init__(self, simulator: Simulator, function: RewardFunction) -> None:
         if not callable(function):
@@ -83,24 +122,44 @@ class CustomReward:
 
     def step(self, chosen: np.ndarray) -> Step:
         """Step the simulator, and rewrite the rewards."""
-        simulator = self._simulator
-        d = simulator.scenario.dimensions
-        states = {b: simulator.state(b) for b in np.flatnonzero(simulator.running).tolist()}
-        step = simulator.step(chosen)
-        for b, state in states.items():
-            row = step.outcomes[b]
-            members = step.members[b, : row["n_members"]]
-            outcome = Outcome(  # of copies, since views lead to the truth
-                members=members["node"].copy(),
-                estimate=row["estimated_position"][:d].copy(),
-                covariance=row["position_covariance"][:d, :d].copy(),
-                energy=float(row["energy"]),
-                mock_distance=float(row["mock_distance"]),
-                bearings=members["azimuth"].copy(),
-                bearing_variances=members["azimuth_variance"].copy(),
-            )
-            row["reward"] = _finite_reward(self._function(state, outcome), state)
+        running = np.flatnonzero(self._simulator.running)
+        if not len(running):
+            return self._simulator.step(chosen)
+        return (self._step_all if is_batched(self._function) else self._step_each)(chosen, running)
+
+    def _step_all(self, chosen: np.ndarray, running: np.ndarray) -> Step:
+        states = StateBatch(self._simulator.networks.rows(running))
+        step = self._simulator.step(chosen)
+        step.outcomes["reward"][running] = _finite_rewards(
+            self._function(states, self._outcomes(step, running)), states
+        )
         return step
+
+    def _step_each(self, chosen: np.ndarray, running: np.ndarray) -> Step:
+        states = [self._simulator.state(b) for b in running.tolist()]
+        step = self._simulator.step(chosen)
+        rewards = []
+        rows = zip(states, step.outcomes["n_members"][running].tolist(), *self._outcomes(step, running), strict=False)
+        for state, n, members, estimate, covariance, energy, distance, bearings, variances in rows:
+            own = Outcome(
+                members[:n], estimate, covariance, float(energy), float(distance), bearings[:n], variances[:n]
+            )
+            rewards.append(_finite_reward(self._function(state, own), state))
+        step.outcomes["reward"][running] = rewards
+        return step
+
+    def _outcomes(self, step: Step, running: np.ndarray) -> Outcome:
+        """Those of a batch. Indexing by an array makes copies, where views would lead to the truth."""
+        d = self._simulator.scenario.dimensions
+        return Outcome(
+            members=step.members["node"][running],
+            estimate=step.outcomes["estimated_position"][running, :d],
+            covariance=step.outcomes["position_covariance"][running, :d, :d],
+            energy=step.outcomes["energy"][running],
+            mock_distance=step.outcomes["mock_distance"][running],
+            bearings=step.members["azimuth"][running],
+            bearing_variances=step.members["azimuth_variance"][running],
+        )
 
 
 def _finite_reward(returned: Any, state: NetworkState) -> float:
@@ -113,8 +172,20 @@ def _finite_reward(returned: Any, state: NetworkState) -> float:
     return reward
 
 
-def rewarded_step(simulator: Simulator, reward_fn: RewardFunction | None = None) -> Callable[[np.ndarray], Step]:
+def _finite_rewards(returned: Any, states: StateBatch) -> np.ndarray:
+    rewards = np.asarray(returned)
+    if rewards.shape != (len(states),) or rewards.dtype.kind not in "fiub" or not np.isfinite(rewards).all():
+        raise InputError(
+            f"a batched reward_fn should return a finite number for each of {len(states)} copies; "
+            f"it returned the shape {rewards.shape}: {returned!s:.60}"
+        )
+    return rewards
+
+
+def rewarded_step(
+    simulator: Simulator, reward_fn: RewardFunction | None = None, observer: Observer | None = None
+) -> Callable[[np.ndarray], Step]:
     """The simulator's ``step``, with the reward that the user or else the scenario asks for."""
     if reward_fn is not None:
         return CustomReward(simulator, reward_fn).step
-    return PaperReward(simulator).step if simulator.scenario.reward.kind == "paper" else simulator.step
+    return PaperReward(simulator, observer).step if simulator.scenario.reward.kind == "paper" else simulator.step

@@ -8,22 +8,23 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from sb3_uwsn.envs.batch_functions import is_batched
 from sb3_uwsn.envs.observation import Observer
 from sb3_uwsn.envs.simulator import Simulator
 from sb3_uwsn.envs.task import Scale
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.network.memory import Networks
-from sb3_uwsn.network.state import NetworkState
+from sb3_uwsn.network.state import NetworkState, StateBatch
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.subsets import ItemLayout
 
-ObservationFunction = Callable[[NetworkState], Any]
+ObservationFunction = Callable[[Any], Any]
 """A user's observation. A flat array is all of it. A 2-D array, with a row for each candidate or for each node, is
-further columns for the candidates' rows."""
+further columns for the candidates' rows. A batched one returns those for all copies, with a row for each place."""
 
 LARGEST = float(np.finfo(np.float32).max)
 N_SAMPLE_EPISODES = 16
-"""The function is first shown the start of one of this many episodes: the one with the most candidates."""
+"""The function is first shown the start of this many episodes, or of the one with the most candidates."""
 
 
 def function_name(function: Any) -> str:
@@ -59,7 +60,11 @@ class WholeObserver(UserObserver):
         self.observation_layout = None
 
     def observe(self, networks: Networks, values: np.ndarray | None = None) -> np.ndarray:
-        observations = np.empty((len(networks.status), self.observation_size), np.float32)
+        shape = len(networks.status), self.observation_size
+        if is_batched(self._function):
+            self.latest = _call_for_all(self._function, StateBatch(networks), shape)
+            return self.latest
+        observations = np.empty(shape, np.float32)
         for index, observation in enumerate(observations):
             state = NetworkState(networks, index)
             returned = _call(self._function, state)
@@ -97,14 +102,22 @@ class ColumnObserver(UserObserver):
 
     def observe(self, networks: Networks, values: np.ndarray | None = None) -> np.ndarray:
         rows, context = self.layout.split(self.features(networks, values))
-        added = np.zeros((*rows.shape[:2], self.observation_layout.n_added), np.float32)  # an empty place stays zero
-        for index in np.flatnonzero(networks.status["n_candidates"]).tolist():
-            columns = self._columns(NetworkState(networks, index))
-            added[index, : len(columns)] = columns
+        added = self._added(networks)
         read, unread = np.split(rows, [self.layout.n_features], axis=2)
         rows = np.concatenate([read, added, unread], axis=2)
         self.latest = np.concatenate([rows.reshape(len(rows), -1), context], axis=1)
         return self.latest
+
+    def _added(self, networks: Networks) -> np.ndarray:
+        """(batch, places, n_added). An empty place stays zero."""
+        shape = *networks.candidates.shape, self.observation_layout.n_added
+        if is_batched(self._function):
+            return _call_for_all(self._function, StateBatch(networks), shape)
+        added = np.zeros(shape, np.float32)
+        for index in np.flatnonzero(networks.status["n_candidates"]).tolist():
+            columns = self._columns(NetworkState(networks, index))
+            added[index, : len(columns)] = columns
+        return added
 
     def _columns(self, state: NetworkState) -> np.ndarray:
         """(m, n_added) for the state's candidates."""
@@ -128,7 +141,10 @@ def make_observer(scenario: Scenario, scale: Scale, function: ObservationFunctio
         return Observer(scenario, scale)
     if not callable(function):
         raise InputError(f"observation_fn should be a function of the state, got {function!r:.60}")
-    state = _sample_state(scenario, scale)
+    samples = _samples(scenario, scale)
+    if is_batched(function):
+        return _batched_observer(scenario, scale, function, StateBatch(samples))
+    state = NetworkState(samples, int(samples.status["n_candidates"].argmax()))
     sample = _call(function, state)
     if sample.ndim == 1 and sample.size > 0:
         return WholeObserver(scenario, scale, function, sample.size)
@@ -153,22 +169,49 @@ def make_observer(scenario: Scenario, scale: Scale, function: ObservationFunctio
     return ColumnObserver(scenario, scale, function, sample.shape[1], by_node)
 
 
-def _sample_state(scenario: Scenario, scale: Scale) -> NetworkState:
-    """A state from a simulator of its own, so that no environment's episodes are touched."""
+def _batched_observer(scenario: Scenario, scale: Scale, function: ObservationFunction, states: StateBatch) -> Observer:
+    shape = _as_numbers(function(states)).shape
+    if len(shape) == 2 and shape[0] == len(states) and shape[1] > 0:
+        return WholeObserver(scenario, scale, function, shape[1])
+    if len(shape) == 3 and shape[:2] == (len(states), scenario.n_candidates) and shape[2] > 0:
+        return ColumnObserver(scenario, scale, function, shape[2], by_node=False)
+    raise InputError(
+        f"a batched observation_fn returned the shape {shape} for {len(states)} copies. Expected (copies, size), which "
+        f"is the whole observation, or (copies, {scenario.n_candidates}, columns) with a row for each place"
+    )
+
+
+def _samples(scenario: Scenario, scale: Scale) -> Networks:
+    """Networks from a simulator of their own, so that no environment's episodes are touched."""
     simulator = Simulator(scenario, scale, N_SAMPLE_EPISODES)
     simulator.seed(range(N_SAMPLE_EPISODES))
     simulator.reset()
-    return simulator.state(int(simulator.networks.status["n_candidates"].argmax()))
+    return simulator.networks
+
+
+def _as_numbers(returned: Any) -> np.ndarray:
+    try:
+        return np.asarray(returned, float)
+    except (TypeError, ValueError):
+        raise InputError(f"observation_fn should return an array of numbers, got {returned!r:.60}") from None
 
 
 def _call(function: ObservationFunction, state: NetworkState) -> np.ndarray:
     returned = function(state)
-    try:
-        values = np.asarray(returned, float)
-    except (TypeError, ValueError):
-        raise InputError(f"observation_fn should return an array of numbers, got {returned!r:.60}") from None
+    values = _as_numbers(returned)
     if not (np.abs(values) <= LARGEST).all():
         raise InputError(
             f"observation_fn returned NaN or infinity at step {state.step}; it should be finite: {returned!s:.60}"
         )
     return values
+
+
+def _call_for_all(function: ObservationFunction, states: StateBatch, shape: tuple[int, ...]) -> np.ndarray:
+    values = _as_numbers(function(states))
+    if values.shape != shape:
+        raise InputError(f"observation_fn returned the shape {values.shape}, where its first result calls for {shape}")
+    if values.ndim == 3:  # what it makes of an empty place's zeros does not count
+        values = np.where(states.available[..., None], values, 0.0)
+    if not (np.abs(values) <= LARGEST).all():
+        raise InputError("observation_fn returned NaN or infinity; it should be finite")
+    return values.astype(np.float32)

@@ -40,9 +40,9 @@ class TrackerState(NetworkState):
     @property
     def reported(self) -> np.ndarray:
         """The nodes whose reports have arrived in this step."""
-        return self.candidates[has_reported(self._listed)]
+        return self.candidates[self._listed(has_reported(self.arrays.candidates))]
 
     @property
     def rejected(self) -> np.ndarray:
         """Those of them whose bearings the calibrating tracker left out."""
-        return self.candidates[self._listed["rejected"]]
+        return self.candidates[self._listed(self.arrays.candidates["rejected"])]

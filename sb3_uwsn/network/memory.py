@@ -58,7 +58,9 @@ class Networks(NamedTuple):
 
     def rows(self, rows: slice | np.ndarray) -> "Networks":
         """Some of the networks: views for a slice, copies for an index array."""
-        return Networks(self.model, *(field[rows] for field in self[1:]))
+        if isinstance(rows, slice):
+            return Networks(self.model, *(field[rows] for field in self[1:]))
+        return Networks(self.model, *(field.take(rows, 0) for field in self[1:]))  # indexing copies field by field
 
 
 def allocate(model: np.ndarray, n_networks: int, n_nodes: int, n_candidates: int) -> Networks:

@@ -1,4 +1,4 @@
-"""The public, read-only view of what one network knows."""
+"""The public, read-only view of what a network knows: of one, or of each in a batch."""
 
 from functools import cached_property
 from typing import Any
@@ -18,18 +18,26 @@ _NODE_REPORT = record(battery=float, health=float, bias=float, bias_variance=flo
 
 
 @kernel
-def _describe(networks: Networks, nodes: np.ndarray, informations: np.ndarray) -> None:
-    net = one(networks, 0)
-    for i in range(len(nodes)):
-        node = net.nodes[i]
-        nodes[i].battery = battery(net.status, node)
-        nodes[i].health = health(node)
-        nodes[i].bias, nodes[i].bias_variance = compass_bias(net, node)
-    for c in range(len(informations)):
-        candidate = net.candidates[c]
-        packed = information(net, candidate, sight(net.model, net.mean, net.nodes[candidate.node]))
-        for entry in range(len(packed)):
-            informations[c, entry] = packed[entry]
+def _describe_nodes(networks: Networks, reports: np.ndarray) -> None:
+    for b in range(len(reports)):
+        net = one(networks, b)
+        for i in range(len(net.nodes)):
+            node = net.nodes[i]
+            report = reports[b, i]
+            report.battery = battery(net.status, node)
+            report.health = health(node)
+            report.bias, report.bias_variance = compass_bias(net, node)
+
+
+@kernel
+def _describe_candidates(networks: Networks, informations: np.ndarray) -> None:
+    for b in range(len(informations)):
+        net = one(networks, b)
+        for c in range(net.status.n_candidates):
+            candidate = net.candidates[c]
+            packed = information(net, candidate, sight(net.model, net.mean, net.nodes[candidate.node]))
+            for entry in range(len(packed)):
+                informations[b, c, entry] = packed[entry]
 
 
 def _frozen(values: Any) -> np.ndarray:
@@ -65,94 +73,139 @@ class NetworkState:
     @property
     def step(self) -> int:
         """Steps taken in this pass."""
-        return int(self.arrays.status["step"][0])
+        return self._number(self.arrays.status["step"])
 
     @property
     def pass_index(self) -> int:
         """Passes completed."""
-        return int(self.arrays.status["pass_index"][0])
+        return self._number(self.arrays.status["pass_index"])
 
     @cached_property
     def estimate(self) -> np.ndarray:
         """(dimensions,) the target's position, m."""
-        return _frozen(self.arrays.mean[0, [X, Y, Z][: self.dimensions]])
+        return self._values(self.arrays.mean[:, [X, Y, Z][: self.dimensions]])
 
     @cached_property
     def velocity(self) -> np.ndarray:
         """(dimensions,) the target's velocity, m/s."""
-        return _frozen(self.arrays.mean[0, [VX, VY, VZ][: self.dimensions]])
+        return self._values(self.arrays.mean[:, [VX, VY, VZ][: self.dimensions]])
 
     @cached_property
     def covariance(self) -> np.ndarray:
         """(dimensions, dimensions) of the position, m²."""
-        axes = [X, Y, Z][: self.dimensions]
-        return _frozen(self.arrays.covariance[0][np.ix_(axes, axes)])
+        axes = np.array([X, Y, Z][: self.dimensions])
+        return self._values(self.arrays.covariance[:, axes[:, None], axes])
 
     @cached_property
     def node_positions(self) -> np.ndarray:
         """(n_nodes, 3) as charted, m."""
-        return _frozen(np.column_stack([self.arrays.nodes[axis][0] for axis in ("east", "north", "depth")]))
+        return self._values(np.stack([self.arrays.nodes[axis] for axis in ("east", "north", "depth")], 2))
 
     @cached_property
     def batteries(self) -> np.ndarray:
         """(n_nodes,) energy left, J."""
-        return _frozen(self._description[0]["battery"])
+        return self._values(self._node_reports["battery"])
 
     @cached_property
     def ledger(self) -> dict[str, np.ndarray]:
         """Each node's spending (n_nodes,) in J, on sensing, sending, receiving, fusing, commands, handover and idle."""
-        nodes = self.arrays.nodes[0]
-        spent = {name: _frozen(nodes["ledger"][:, account]) for account, name in enumerate(LEDGER)}
-        return spent | {"idle": _frozen(np.minimum(nodes["charge"], self.arrays.status["idle_drain"][0]))}
+        nodes = self.arrays.nodes
+        spent = {name: self._values(nodes["ledger"][..., account]) for account, name in enumerate(LEDGER)}
+        return spent | {"idle": self._values(np.minimum(nodes["charge"], self.arrays.status["idle_drain"][:, None]))}
 
     @cached_property
     def health(self) -> np.ndarray:
         """(n_nodes,) from 1 down to 0: one half where bearings stand 4° off the mock data on average."""
-        return _frozen(self._description[0]["health"])
+        return self._values(self._node_reports["health"])
 
     @cached_property
     def biases(self) -> np.ndarray:
         """(n_nodes,) the calibrating tracker's estimate of each compass bias, rad."""
-        return _frozen(self._description[0]["bias"])
+        return self._values(self._node_reports["bias"])
 
     @cached_property
     def bias_variances(self) -> np.ndarray:
         """(n_nodes,) rad²."""
-        return _frozen(self._description[0]["bias_variance"])
+        return self._values(self._node_reports["bias_variance"])
 
     @property
     def head(self) -> int | None:
         """The cluster head, or None if no node qualifies."""
-        head = int(self.arrays.status["head"][0])
+        head = self._number(self.arrays.status["head"])
         return None if head == NOBODY else head
 
     @cached_property
     def candidates(self) -> np.ndarray:
         """(m,) the nodes that may wake, the loudest first. There may be none."""
-        return _frozen(self._listed["node"])
+        return self._listed(self.arrays.candidates["node"], NOBODY)
 
     @cached_property
     def levels(self) -> np.ndarray:
         """(m,) the candidates' measured levels, dB."""
-        return _frozen(self._listed["level"])
+        return self._listed(self.arrays.candidates["level"])
 
     @cached_property
     def costs(self) -> np.ndarray:
         """(m,) what waking each candidate costs it and the head together, J."""
-        return _frozen(self._listed["own_cost"] + self._listed["head_cost"])
+        return self._listed(self.arrays.candidates["own_cost"] + self.arrays.candidates["head_cost"])
 
     @cached_property
     def information(self) -> np.ndarray:
         """(m, dimensions, dimensions) each candidate's Fisher information about the position, 1/m²."""
-        return _frozen(self._description[1][:, UNPACKED[: self.dimensions, : self.dimensions]])
-
-    @property
-    def _listed(self) -> np.ndarray:
-        return self.arrays.candidates[0, : self.arrays.status["n_candidates"][0]]
+        packed = np.zeros((*self.arrays.candidates.shape, 6))
+        _describe_candidates(self.arrays, packed)
+        return self._listed(packed[..., UNPACKED[: self.dimensions, : self.dimensions]])
 
     @cached_property
-    def _description(self) -> tuple[np.ndarray, np.ndarray]:
-        nodes = np.empty(self.arrays.nodes.shape[1], _NODE_REPORT)
-        informations = np.empty((len(self._listed), 6))
-        _describe(self.arrays, nodes, informations)
-        return nodes, informations
+    def _node_reports(self) -> np.ndarray:
+        reports = np.empty(self.arrays.nodes.shape, _NODE_REPORT)
+        _describe_nodes(self.arrays, reports)
+        return reports
+
+    # Each field is worked out for a batch. These three give it the form in which it is shown.
+
+    def _number(self, numbers: np.ndarray) -> Any:
+        return int(numbers[0])
+
+    def _values(self, values: np.ndarray) -> np.ndarray:
+        return _frozen(values[0])
+
+    def _listed(self, by_place: np.ndarray, padding: int = 0) -> np.ndarray:
+        return _frozen(by_place[0, : self.arrays.status["n_candidates"][0]])
+
+
+class StateBatch(NetworkState):
+    """The states of several networks. Each field of :class:`NetworkState` has a leading axis of copies here.
+
+    The candidates' fields have an entry for every place in the list. An empty place holds zeros, and its candidate
+    is -1, as a missing ``head`` is. Fields are worked out when they are first read, so read them within the call.
+
+    :param networks: The batch. It is not copied.
+    """
+
+    def __init__(self, networks: Networks) -> None:
+        self.__dict__["arrays"] = networks
+
+    def __len__(self) -> int:
+        return len(self.arrays.status)
+
+    @property
+    def head(self) -> Any:
+        """(copies,) the cluster head, or -1."""
+        return _frozen(self.arrays.status["head"])
+
+    @cached_property
+    def available(self) -> np.ndarray:
+        """(copies, places) which places hold a candidate."""
+        return _frozen(np.arange(self.arrays.candidates.shape[1]) < self.arrays.status["n_candidates"][:, None])
+
+    def _number(self, numbers: np.ndarray) -> Any:
+        return _frozen(numbers)
+
+    def _values(self, values: np.ndarray) -> np.ndarray:
+        return _frozen(values)
+
+    def _listed(self, by_place: np.ndarray, padding: int = 0) -> np.ndarray:
+        padded = np.array(by_place)
+        padded[~self.available] = padding
+        return _frozen(padded)

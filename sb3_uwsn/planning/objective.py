@@ -124,11 +124,12 @@ def _loss_with(case: _Case, total: Symmetric, cost: float, place: Any, to_beat: 
 
 def losses(objective: Objective, subsets: np.ndarray) -> np.ndarray:
     """The objective (batch, n) of subsets (batch, n, size); a leading axis of 1 serves the whole batch."""
-    return _losses(tuple(objective), subsets)
+    return score_subsets(tuple(objective), subsets)
 
 
 @kernel
-def _losses(fields: tuple[Any, ...], subsets: np.ndarray) -> np.ndarray:
+def score_subsets(fields: tuple[Any, ...], subsets: np.ndarray) -> np.ndarray:
+    """:func:`losses`, from the fields of an objective."""
     objective = Objective(*fields)  # Numba takes a plain tuple from Python twice as fast as a named one
     result = np.empty((len(objective.costs), subsets.shape[1]))
     for b in range(len(result)):

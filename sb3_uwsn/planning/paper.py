@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from sb3_uwsn.jit import borrow, inner, kernel
+from sb3_uwsn.network.memory import Networks
 from sb3_uwsn.physics import symmetric
 from sb3_uwsn.physics.symmetric import ZERO, Symmetric
-from sb3_uwsn.planning.objective import Objective, packed_row
-from sb3_uwsn.planning.posing import N_PACKED
+from sb3_uwsn.planning.objective import Objective, packed_row, score_subsets
+from sb3_uwsn.planning.posing import N_PACKED, pose_terms
 from sb3_uwsn.planning.problem import Problem
 
 PAPER_WEIGHT = 0.6
@@ -27,6 +28,18 @@ def paper_objective(problem: Problem, sizes: tuple[int, int], weight: float = PA
         problem.dimensions, problem.n_available, prior_information, information, drains, float(weight), *sizes
     )
     return Objective(True, problem.dimensions, problem.n_available, base, information, costs, weights, offsets)
+
+
+@kernel
+def psi(networks: Networks, subsets: np.ndarray, min_size: int, max_size: int) -> np.ndarray:
+    """The psi (batch, n) of subsets (batch or 1, n, size) at the paper's weight, from the networks in one call."""
+    dimensions = networks.model[0].dimensions
+    n_available = networks.status["n_candidates"].copy()
+    prior_information, information, _, drains = pose_terms(networks)
+    base, costs, weights, offsets = _scaled_terms(
+        dimensions, n_available, prior_information, information, drains, PAPER_WEIGHT, min_size, max_size
+    )
+    return -score_subsets((True, dimensions, n_available, base, information, costs, weights, offsets, 0.0), subsets)
 
 
 @inner

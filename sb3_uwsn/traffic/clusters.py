@@ -6,6 +6,7 @@ Each further node joins the nearest one that is a hop closer to the sink, which 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -109,9 +110,9 @@ def form(net: Networks) -> None:
 
 
 @inner
-def is_available(model: Record, node: Record) -> bool:
-    """Whether a node can be woken."""
-    return node.head != NOBODY and node.charge > model.member_reserve
+def is_available(model: Record, node: Record) -> Any:
+    """Whether a node can be woken. From Python it takes arrays of records too."""
+    return (node["head"] != NOBODY) & (node["charge"] > model["member_reserve"])
 
 
 @inner

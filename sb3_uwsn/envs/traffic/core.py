@@ -12,6 +12,7 @@ from sb3_uwsn.envs.traffic.stepping import OUTCOME, Step
 from sb3_uwsn.scenario.presets import TRAFFIC_ID
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.subsets import GoalLayout, MemberListSpace
+from sb3_uwsn.traffic.clusters import is_available
 from sb3_uwsn.traffic.posing import LIMIT
 
 
@@ -45,13 +46,10 @@ class TrafficCore(Core):
     action_space: MemberListSpace
 
     def __init__(self, scenario: Scenario, n_copies: int, n_threads: int | None, render_mode: str | None) -> None:
-        super().__init__(render_mode)
-        self.env_id = TRAFFIC_ID
-        self.scenario = scenario.replace(tracker=scenario.tracker)  # named, so that a live tracker keeps it
+        super().__init__(TRAFFIC_ID, scenario, render_mode)
         self.simulator = simulator = TrafficSimulator(self.scenario, n_copies, n_threads)
         self.action_space = member_space(scenario, simulator.site.n_nodes, simulator.layout)
         self.observation_space = spaces.Box(-LIMIT, LIMIT, (simulator.layout.size(simulator.site.n_nodes),))
-        self.model_metadata = {"env_id": TRAFFIC_ID, "scenario": self.scenario.model_dump(mode="json")}
 
     def recommended_hyperparameters(self, n_copies: int, policy_kwargs: dict[str, Any]) -> dict[str, Any]:
         return recommended_for_traffic(n_copies)
@@ -66,8 +64,7 @@ class TrafficCore(Core):
 
     def action_masks(self) -> np.ndarray:
         networks = self.simulator.networks
-        nodes = networks.nodes
-        return self.action_space.masks((nodes["head"] >= 0) & (nodes["charge"] > networks.model["member_reserve"]))
+        return self.action_space.masks(is_available(networks.model, networks.nodes))
 
     def infos(self, step: Step) -> list[dict[str, Any]]:
         lists = _lists(step)

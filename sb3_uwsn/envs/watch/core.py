@@ -28,14 +28,11 @@ class WatchCore(Core):
     action_space: TeamSpace
 
     def __init__(self, scenario: Scenario, n_copies: int, n_threads: int | None, render_mode: str | None) -> None:
-        super().__init__(render_mode)
-        self.env_id = WATCH_ID
-        self.scenario = scenario.replace(tracker=scenario.tracker)  # named, so that a live tracker keeps it
+        super().__init__(WATCH_ID, scenario, render_mode)
         self.simulator = WatchSimulator(self.scenario, n_copies, n_threads)
         n_nodes = self.simulator.site.n_nodes
         self.action_space = team_space(scenario, n_nodes)
         self.observation_space = spaces.Box(-LIMIT, LIMIT, (n_nodes * len(COLUMNS),))
-        self.model_metadata = {"env_id": WATCH_ID, "scenario": self.scenario.model_dump(mode="json")}
 
     def recommended_hyperparameters(self, n_copies: int, policy_kwargs: dict[str, Any]) -> dict[str, Any]:
         return recommended_for_watch(n_copies, asks_for_flat_network(policy_kwargs))
