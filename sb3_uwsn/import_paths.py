@@ -22,10 +22,17 @@ from typing import Any
 from sb3_uwsn.errors import InputError
 
 IMPORT_PATH = re.compile(r"(?P<module>.+\.py|[A-Za-z_]\w*(\.\w+)*):(?P<attribute>[A-Za-z_][\w.]*)")
+WITH_OPTIONS = re.compile(r"(?P<target>.+?):(?P<options>\w+=.*)", re.DOTALL)
+"""A name, a file or an import path, and then the options of what it names."""
 
 _PACKAGE = Path(__file__).resolve().parent
 _OFFERED = (_PACKAGE / "schedulers", _PACKAGE / "models")
 _REQUIRES_US = re.compile(r"sb3[-_.]uwsn\b", re.IGNORECASE)
+
+
+def without_options(text: str) -> str:
+    """The text without its ``:key=value,...``, if it has that."""
+    return match["target"] if (match := WITH_OPTIONS.fullmatch(text)) else text
 
 
 def import_object(path: str) -> Any:

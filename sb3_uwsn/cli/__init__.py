@@ -1,6 +1,8 @@
 """The ``sb3-uwsn`` command. Each command imports what it needs when it runs, so that ``--help`` is quick."""
 
+import atexit
 import errno
+import gc
 import logging
 import sys
 from pathlib import Path
@@ -37,6 +39,7 @@ def main() -> None:
     """Run the command line. What the user can fix ends in one line that names the cause; a bug, in its traceback."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("sb3_uwsn").setLevel(logging.INFO)
+    atexit.register(gc.freeze)  # to search the libraries' objects for garbage at the end takes a third of a second
     try:
         app(prog_name="sb3-uwsn")
     except (InputError, MissingExtraError) as error:

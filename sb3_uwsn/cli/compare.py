@@ -1,7 +1,10 @@
 """``sb3-uwsn compare``."""
 
+import gc
 import re
+import sys
 from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -61,6 +64,7 @@ def compare(
     trust: Trust = False,
 ) -> None:
     """Run schedulers on the same episodes, and write a report."""
+    _load_libraries()
     from sb3_uwsn import evaluation
     from sb3_uwsn.evaluation.battery import checked_passes_per_day
     from sb3_uwsn.import_paths import import_object
@@ -100,6 +104,15 @@ def compare(
         if animation:
             results.save_animation(run.new / "episode.gif")
     print_results(results, run.folder)
+
+
+def _load_libraries() -> None:
+    """Import what every comparison needs, without the garbage collector. The objects last, so it would find nothing."""
+    if "sb3_uwsn.evaluation" not in sys.modules:
+        gc.disable()
+        import_module("sb3_uwsn.evaluation.report")
+        gc.freeze()
+        gc.enable()
 
 
 def _by_label(schedulers: list[str]) -> dict[str, str]:

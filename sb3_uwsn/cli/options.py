@@ -1,12 +1,12 @@
 """The options that several commands share."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sb3_uwsn.errors import InputError
+from sb3_uwsn.import_paths import without_options
 
 if TYPE_CHECKING:
     from sb3_uwsn.scenario.settings import Scenario
@@ -28,7 +28,6 @@ Trust = Annotated[
     bool, typer.Option("--trust", help="Open models of other algorithms than D3QNPER, which runs their pickled code.")
 ]
 
-_OPTIONS = re.compile(r":\w+=.*")
 _EXPECTED = "expected KEY=VALUE, as in sensor.range=500 or target.speed=[2,4]"
 
 
@@ -62,7 +61,7 @@ def parse_changes(changes: list[str] | None) -> dict[str, Any]:
 
 def scheduler_files(scheduler: str) -> list[Path]:
     """The files that a scheduler's text may name: a model, with or without its suffix, or the one in a run's folder."""
-    path = _OPTIONS.sub("", scheduler)
+    path = without_options(scheduler)
     return [Path(scheduler), Path(path), Path(f"{path}.zip"), Path(path, "model.zip")]
 
 

@@ -43,13 +43,13 @@ def print_results(results: "Results | WatchResults | TrafficResults", folder: Pa
     """Print the table and the verdict, and say where the report is."""
     from sb3_uwsn.evaluation import Results
     from sb3_uwsn.evaluation.printing import filled
-    from sb3_uwsn.evaluation.verdict import cautions, verdict
+    from sb3_uwsn.evaluation.verdict import cautions
 
     where = f"The report is {folder / 'report.html'}"
     if not isinstance(results, Results):
         typer.echo("\n\n".join([str(results), where, "\n".join(map(filled, results.verdict))]))
         return
     above_the_table = cautions(results)
-    sentences = [sentence for sentence in verdict(results) if sentence not in above_the_table]
+    sentences = [sentence for sentence in results.verdict if sentence not in above_the_table]
     paragraphs = [str(results), "\n".join(sentences), where]
     typer.echo("\n\n".join(filter(None, paragraphs)))

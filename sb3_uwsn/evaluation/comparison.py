@@ -11,7 +11,7 @@ from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.envs.user_parts import UserParts, split_tracker
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation.conditions import Conditions
-from sb3_uwsn.evaluation.episodes import MAX_EPISODES, MAX_SEED, check_length, episode_seeds, held_out
+from sb3_uwsn.evaluation.episodes import check_length, episode_seeds, held_out
 from sb3_uwsn.evaluation.equal_terms import is_already_equal, matches, ways, why_incomparable
 from sb3_uwsn.evaluation.frontier import Frontier
 from sb3_uwsn.evaluation.measurements import Measurements
@@ -31,8 +31,6 @@ from sb3_uwsn.schedulers.one_step import checked
 from sb3_uwsn.schedulers.simple import Everyone
 from sb3_uwsn.schedulers.threshold import Threshold
 from sb3_uwsn.subsets import can_be_numbered
-
-__all__ = ["MAX_EPISODES", "MAX_SEED", "check_length", "compare", "episode_seeds", "held_out"]
 
 Sweep = bool | Iterable[str] | Mapping[str, Sequence[float] | None]
 

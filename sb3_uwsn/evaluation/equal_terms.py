@@ -8,8 +8,8 @@ import pandas as pd
 
 from sb3_uwsn.evaluation.diagnosis import is_capped, track_fault
 from sb3_uwsn.evaluation.frontier import Match, find_bracket
-from sb3_uwsn.evaluation.measurements import Measurements, by_scheduler, is_open_ended
-from sb3_uwsn.evaluation.statistics import METRICS, estimate
+from sb3_uwsn.evaluation.measurements import Measurements, is_open_ended
+from sb3_uwsn.evaluation.statistics import METRICS, by_scheduler, estimate
 from sb3_uwsn.evaluation.tally import Run
 from sb3_uwsn.scenario.settings import Scenario
 

@@ -79,16 +79,20 @@ def title(column: str, baseline: str) -> str:
     return f"{metric.title} vs {baseline} (%)" if column.endswith("_percent") else metric.label
 
 
-def grid(table: pd.DataFrame, columns: list[str], baseline: str) -> Grid:
-    """Some columns of a table by scheduler. The baseline is not compared with itself."""
+def grid(table: pd.DataFrame, columns: list[str] | dict[str, str], baseline: str) -> Grid:
+    """Some columns of a table by scheduler. The baseline is not compared with itself.
+
+    :param columns: Their names, or their headings by name.
+    """
     rows = {
         str(name): [
-            Cell("") if name == baseline and column.endswith(("_percent", "_ratio")) else cell(row, column)
+            Cell("") if name == baseline and column.endswith(("percent", "_ratio")) else cell(row, column)
             for column in columns
         ]
         for name, row in table.iterrows()
     }
-    return Grid([title(column, baseline) for column in columns], rows)
+    headings = columns.values() if isinstance(columns, dict) else (title(column, baseline) for column in columns)
+    return Grid(list(headings), rows)
 
 
 def equal_terms_grid(results: Measurements) -> Grid:

@@ -4,8 +4,7 @@ import base64
 import io
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -14,20 +13,20 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from sb3_uwsn.envs.rendering import WIDE
-from sb3_uwsn.errors import InputError, ScenarioError
+from sb3_uwsn.errors import ScenarioError
 from sb3_uwsn.evaluation.export import printable
 from sb3_uwsn.evaluation.measurements import Measurements
 from sb3_uwsn.evaluation.replay import scene_figure
 from sb3_uwsn.evaluation.statistics import METRICS, estimate
-from sb3_uwsn.files import atomic_write
 
 logger = logging.getLogger(__name__)
 
-FORMATS = ("pdf", "svg", "png")
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a7a7a")
 MARKERS = "o^Dv<P>X*"
 DASHES = ("-", (0, (5, 2)), (0, (1, 1)), (0, (6, 1.5, 1, 1.5)))
 MAX_LABEL = 22
+SIZE = (4.8, 3.9)
+"""Of a chart, in inches."""
 
 _PLAIN = FuncFormatter(lambda value, _: f"{value:,g}")
 
@@ -94,24 +93,6 @@ def as_address(figure: Figure, format: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(encode(figure, format)).decode()}"
 
 
-def save_figures(results: Measurements, folder: Path, format: str) -> list[Path]:
-    """Write the scene and the charts."""
-    return write_figures(lambda: {"scene": scene(results), **charts(results)}, folder, format)
-
-
-def write_figures(draw: Callable[[], Mapping[str, Figure | None]], folder: Path, format: str) -> list[Path]:
-    """Write the figures that a function draws, once the format is known to be good, and return their paths."""
-    if format not in FORMATS:
-        raise InputError(f"figures are saved as {', '.join(FORMATS)}, not {format!r}")
-    paths = []
-    for name, figure in draw().items():
-        if figure is not None:
-            paths.append(folder / f"{name}.{format}")
-            with atomic_write(paths[-1]) as file:
-                file.write(encode(figure, format))
-    return paths
-
-
 def _style(results: Measurements, name: str) -> dict[str, Any]:
     if name == results.baseline:
         return {"color": "black", "marker": "s", "mfc": "white", "ls": "-", "zorder": 2.1}
@@ -173,7 +154,7 @@ def stacked_bars(table: pd.DataFrame, label: str, colours: Iterable[str]) -> Fig
 
 def chart_axes(x_label: str, y_label: str) -> Axes:
     """The axes of a new chart."""
-    axes = Figure((4.8, 3.9), layout="constrained").add_subplot()
+    axes = Figure(SIZE).add_subplot()
     axes.set_xlabel(x_label, parse_math=False)
     axes.set_ylabel(y_label, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
@@ -196,11 +177,14 @@ def with_legend(axes: Axes, keys: dict[str, Any]) -> Figure:
     labels = [short_name(name) for name in keys]
     n_columns = 4 if max(map(len, labels)) <= 8 else 3 if max(map(len, labels)) <= 12 else 2
     blanks = [" "] * len(keys)  # matplotlib treats some labels as commands, so the names go in afterwards
-    legend = figure.legend(
-        keys.values(), blanks, loc="outside lower center", ncols=n_columns, frameon=False, fontsize=9
-    )
+    legend = figure.legend(keys.values(), blanks, loc="lower center", ncols=n_columns, frameon=False, fontsize=9)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False, usetex=False)
+    # Margins in inches, from counts of letters and rows. A layout engine would take as long as the drawing.
+    left = 0.45 + 0.09 * max((len(label.get_text()) for label in axes.get_yticklabels()), default=0)
+    bottom = min(0.65 + 0.2 * math.ceil(len(keys) / n_columns), 2.5)
+    width, height = figure.get_size_inches()
+    figure.subplots_adjust(left / width, bottom / height, 1 - 0.25 / width, 1 - 0.3 / height)
     return figure
 
 

@@ -16,7 +16,9 @@ from sb3_uwsn.evaluation.statistics import (
     LIFE_METRICS,
     METRICS,
     Bootstrap,
+    Interval,
     along_curve,
+    by_scheduler,
     estimate,
     percent,
     ratio,
@@ -25,11 +27,6 @@ from sb3_uwsn.evaluation.statistics import (
 )
 from sb3_uwsn.evaluation.tally import Run
 from sb3_uwsn.scenario.settings import Scenario
-
-
-def by_scheduler(rows: dict[str, dict]) -> pd.DataFrame:
-    """A table with a row for each scheduler."""
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("scheduler")
 
 
 def is_open_ended(scenario: Scenario) -> bool:
@@ -113,6 +110,11 @@ class Measurements:
         pairs = self._paired_draws(name, self.baseline if baseline is None else baseline)
         rows = {metric: self._bootstrap.change(own, other) for metric, (own, other) in pairs.items()}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("metric")
+
+    def percent_change(self, name: str, metric: str) -> Interval:
+        """One figure of :meth:`difference`, for a caller that needs no other."""
+        own, base = (self._bootstrap.draws(metric, self._run(each)) for each in (name, self.baseline))
+        return self._bootstrap.interval(percent(own, base))
 
     def lifetime(self, baseline: str | None = None) -> pd.DataFrame:
         """A row for each scheduler: its life, the paired ratio to the baseline's, and the accuracy meanwhile.

@@ -8,6 +8,7 @@ from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.errors import InputError
 from sb3_uwsn.evaluation.diagnosis import is_capped, track_fault
 from sb3_uwsn.evaluation.measurements import Measurements, is_open_ended
+from sb3_uwsn.evaluation.statistics import estimate, with_interval
 from sb3_uwsn.scenario.groups import MODEMS, Modem
 from sb3_uwsn.scenario.settings import Scenario
 from sb3_uwsn.scenario.site import load_site
@@ -72,13 +73,15 @@ def measure_modems(results: Measurements, measure: Measure) -> list[dict[str, An
 
 def _rows(modem: str, measured: Measurements, cheapest: str) -> list[dict[str, Any]]:
     scenario = measured.scenario
+    energies = {name: estimate("energy", run, scenario) for name, run in measured.runs.items()}
+    usual = energies[measured.baseline]
     common = {
         "modem": modem,
         "episodes": len(measured.seeds),
         "step_time": scenario.step_time,
         "capacity": scenario.battery.capacity,
-        "baseline_energy": float(measured.summary.loc[measured.baseline, "energy"]),
-        "avoidable": abs(float(measured.table["energy_percent"].min())) / 100,  # the baseline's own is zero
+        "baseline_energy": usual,
+        "avoidable": 1 - min(energies.values()) / usual if usual else math.nan,
     }
     names = [name for name in measured.runs if name not in (measured.baseline, cheapest)]
     return [common | {"scheduler": name} | _changes(measured, name) for name in names or [measured.baseline]]
@@ -92,5 +95,5 @@ def _changes(measured: Measurements, name: str) -> dict[str, Any]:
     metrics = ["rmse", "energy"]
     if measured.open_ended and not any(map(is_capped, runs)):
         metrics = ["life", *metrics]
-    columns = [f"{metric}_percent{end}" for metric in metrics for end in ("", "_low", "_high")]
-    return {column: float(measured.table.loc[name, column]) for column in columns} | {"withheld": ""}
+    changes = (with_interval(f"{metric}_percent", measured.percent_change(name, metric)) for metric in metrics)
+    return {column: value for columns in changes for column, value in columns.items()} | {"withheld": ""}

@@ -1,5 +1,6 @@
 """Pictures of an episode, replayed from its seed and its choices."""
 
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,8 +32,7 @@ def scene_figure(
     """The last step of the first pass that ``choices`` reach."""
     simulator = parts.simulator(scenario)
     scene = Scene(Figure(size), simulator)
-    for frame in _frames(simulator, seed, choices[: scenario.n_steps]):
-        scene.show(frame)
+    scene.show(deque(_frames(simulator, seed, choices[: scenario.n_steps]), maxlen=1).pop())
     return scene.figure
 
 

@@ -7,17 +7,16 @@ from typing import Any
 import pandas as pd
 
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.evaluation import export, printing, storage
-from sb3_uwsn.evaluation.battery import checked_passes_per_day
+from sb3_uwsn.evaluation import printing, storage
 from sb3_uwsn.evaluation.equal_terms import equal_terms
 from sb3_uwsn.evaluation.measurements import Measurements
+from sb3_uwsn.evaluation.outputs import Outputs
 from sb3_uwsn.evaluation.traffic import TrafficResults
+from sb3_uwsn.evaluation.verdict import verdict
 from sb3_uwsn.evaluation.watch import WatchResults
 
-__all__ = ["Results", "checked_passes_per_day"]
 
-
-class Results(Measurements):
+class Results(Measurements, Outputs):
     """The outcome of :func:`~sb3_uwsn.compare`. Printing it gives the main table.
 
     Columns that end in ``_low`` and ``_high`` bound 95% intervals.
@@ -41,6 +40,11 @@ class Results(Measurements):
             raise InputError("no modems were compared: call compare(..., real_modems=True) with an idealised modem")
         return pd.DataFrame(self.modem_rows).set_index(["modem", "scheduler"])
 
+    @property
+    def verdict(self) -> list[str]:
+        """What the comparison shows, in sentences."""
+        return verdict(self)
+
     def save(self, path: str | Path) -> None:
         """Write a file for :meth:`load`. It holds arrays and JSON, and no pickle."""
         storage.save(path, self)
@@ -50,17 +54,6 @@ class Results(Measurements):
         """Read a file from :meth:`save`. Those of the watch and of traffic give their own classes."""
         others = {"watch": WatchResults.unpack, "traffic": TrafficResults.unpack}
         return storage.read(path, {"track": lambda *parts: cls(**storage.unpack(*parts)), **others})
-
-    def to_csv(self, path: str | Path) -> None:
-        """Write :attr:`table`. :func:`sb3_uwsn.evaluation.export.write_csv` writes any of the others."""
-        export.write_csv(self.table, path)
-
-    def to_latex(self, path: str | Path | None = None) -> str:
-        """The main table for LaTeX's ``booktabs``, written to ``path`` if one is given."""
-        text = printing.latex(self)
-        if path is not None:
-            export.write_text(text, path)
-        return text
 
     def to_html(
         self, path: str | Path, learning_curve: pd.DataFrame | None = None, passes_per_day: float | None = None
@@ -74,18 +67,20 @@ class Results(Measurements):
 
         write_report(self, path, learning_curve, passes_per_day)
 
-    def save_figures(self, folder: str | Path, format: str = "pdf") -> list[Path]:
-        """Write the report's figures as ``pdf``, ``svg`` or ``png``, and return their paths."""
-        from sb3_uwsn.evaluation.figures import save_figures
-
-        return save_figures(self, Path(folder), format)
-
     def save_animation(self, path: str | Path, name: str | None = None) -> None:
         """Write the first episode, up to 120 steps, as a GIF. ``name`` is the scheduler; by default the first."""
         from sb3_uwsn.evaluation.replay import save_animation
 
         opening = self._run(name or next(iter(self.runs))).opening
         save_animation(self.scenario, self.seeds[0], opening, path, self.replay_parts)
+
+    def _latex(self) -> str:
+        return printing.latex(self)
+
+    def _figures(self) -> dict[str, Any]:
+        from sb3_uwsn.evaluation.figures import charts, scene
+
+        return {"scene": scene(self), **charts(self)}
 
     def __repr__(self) -> str:
         return printing.plain_text(self)

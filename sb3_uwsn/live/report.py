@@ -1,12 +1,9 @@
 """A log's track, and what scheduling would have saved, as a page that needs nothing else."""
 
-import base64
-
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from sb3_uwsn.evaluation.figures import encode
+from sb3_uwsn.evaluation.figures import as_address
 from sb3_uwsn.evaluation.pages import render_page
 from sb3_uwsn.live import summary
 from sb3_uwsn.live.figures import residual_plot, track_map
@@ -28,7 +25,7 @@ def page(track: LogTrack, replay: Replay, truth: np.ndarray | None, name: str, s
     residuals = {}
     if track.smoothed is not None:
         plotted = nodes.index[nodes.index.isin(nodes["n_bearings"].nlargest(MOST_PLOTS).index)]
-        residuals = {node: _picture(residual_plot(track, track.smoothed, node)) for node in plotted}
+        residuals = {node: as_address(residual_plot(track, track.smoothed, node), "png") for node in plotted}
     replayed_truth = summary.truth_of(replay, truth)
     return render_page(
         __package__,
@@ -37,7 +34,7 @@ def page(track: LogTrack, replay: Replay, truth: np.ndarray | None, name: str, s
         recording=track.recording,
         extent=summary.extent(track),
         findings=summary.findings(track, truth),
-        picture=_picture(track_map(track, truth)),
+        picture=as_address(track_map(track, truth), "png"),
         nodes=nodes.head(MOST_NODE_ROWS),
         residuals=residuals,
         noise=summary.noise_rows(track),
@@ -50,10 +47,6 @@ def page(track: LogTrack, replay: Replay, truth: np.ndarray | None, name: str, s
         against="truth" if replayed_truth is not None else "every node",
         spending=_spending(replay).head(MOST_NODE_ROWS),
     )
-
-
-def _picture(figure: Figure) -> str:
-    return base64.b64encode(encode(figure, "png")).decode()
 
 
 def _spending(replay: Replay) -> pd.DataFrame:

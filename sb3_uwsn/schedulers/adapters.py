@@ -3,7 +3,6 @@
 import inspect
 import re
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import yaml
@@ -11,16 +10,14 @@ import yaml
 from sb3_uwsn.envs.scale import measure_scale
 from sb3_uwsn.envs.user_observation import ObservationFunction
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.import_paths import IMPORT_PATH, import_object
+from sb3_uwsn.import_paths import IMPORT_PATH, WITH_OPTIONS, import_object
 from sb3_uwsn.scenario.yaml_files import parse_yaml
 from sb3_uwsn.schedulers import SCHEDULERS, WATCH_SCHEDULERS, instantiate, make_scheduler
 from sb3_uwsn.schedulers.base import EnvLike, Scheduler, parts_of, scenario_of
 from sb3_uwsn.schedulers.traffic.adapters import as_traffic_scheduler
 from sb3_uwsn.schedulers.training_reward import training_observation, training_reward
 from sb3_uwsn.schedulers.watch.adapters import as_watch_scheduler
-from sb3_uwsn.schedulers.wrappers import UNWRAPPED, ModelScheduler, Normalizer, Predictor, UserRule, Wrapping
-
-_WITH_OPTIONS = re.compile(r"(?P<target>.+?):(?P<options>\w+=.*)")
+from sb3_uwsn.schedulers.wrappers import UNWRAPPED, Normalizer, Predictor, UserRule, Wrapping
 
 
 def as_scheduler(
@@ -85,7 +82,7 @@ def remake(scheduler: Scheduler, env: EnvLike, **changes: Any) -> Scheduler:
 
 
 def _split_options(text: str) -> tuple[str, dict[str, Any]]:
-    if not (match := _WITH_OPTIONS.fullmatch(text)) or Path(text).exists():
+    if not (match := WITH_OPTIONS.fullmatch(text)) or Path(text).exists():
         return text, {}
     options = {}
     for option in match["options"].split(","):
@@ -137,22 +134,12 @@ def _fitted(scheduler: Scheduler, env: EnvLike) -> Scheduler:
     differing = [key for key, value in scenario.model_dump().items() if key != "vessels" and made_for[key] != value]
     if not differing and scheduler.observer.scale == measure_scale(scenario):
         return scheduler
-    if not _is_ours(scheduler):  # a user's may keep more than its arguments
+    if not type(scheduler).__module__.startswith(__package__):  # a user's may keep more than its arguments
         raise InputError(
             f"this {type(scheduler).__name__} was made for a scenario with other settings "
             f"({', '.join(differing) or 'vessels'}): make it for this one, or pass its class"
         )
     return remake(scheduler, env)
-
-
-def _is_ours(scheduler: Scheduler) -> bool:
-    """Whether its very class is one of this package's. A user's subclass of one is not."""
-    if isinstance(scheduler, ModelScheduler):
-        from sb3_uwsn.schedulers.learned import Learned, Pretrained  # PyTorch is slow to import
-
-        return type(scheduler) in (Predictor, Learned, Pretrained)
-    named = (resolve_name(f"sb3_uwsn.schedulers.{path}") for path in SCHEDULERS.values())
-    return type(scheduler) is UserRule or type(scheduler) in named
 
 
 def _own_statistics(model: Any) -> Normalizer | None:

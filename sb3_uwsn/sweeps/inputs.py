@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.import_paths import IMPORT_PATH, import_object
+from sb3_uwsn.import_paths import IMPORT_PATH, import_object, without_options
 from sb3_uwsn.models.freezing import FROZEN, pickled_class
 from sb3_uwsn.scenario.parts import CLASS, CODE
 from sb3_uwsn.scenario.settings import Scenario
@@ -19,7 +19,6 @@ MODULE_MARK = "@"
 """In the cells, ``input-<digest>/rules.py`` names a file, and ``input-<digest>@pkg.rules`` a module."""
 
 _GROUP = re.compile(r"input-[0-9a-f]{20}")
-_WITH_OPTIONS = re.compile(r"(?P<target>.*?)(?P<options>:\w+=.*)?", re.DOTALL)
 _BESIDE_A_MODEL = ("config.yml", "scenario.yaml", "vecnormalize.pkl")  # in a run folder of the zoo
 
 
@@ -79,7 +78,8 @@ class Inputs:
 
     def scheduler(self, text: str) -> str:
         """A scheduler with its options. A name stays as it is."""
-        target, options = _WITH_OPTIONS.fullmatch(text).groups("")  # type: ignore[union-attr]
+        target = without_options(text)
+        options = text.removeprefix(target)
         path = self.locate(target)
         if IMPORT_PATH.fullmatch(target) and not os.path.exists(path):
             name, _ = self.code(target)

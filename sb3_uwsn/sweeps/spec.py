@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from sb3_uwsn.errors import InputError, ScenarioError
-from sb3_uwsn.evaluation.comparison import MAX_EPISODES, MAX_SEED
+from sb3_uwsn.evaluation.episodes import MAX_EPISODES, MAX_SEED
 from sb3_uwsn.evaluation.statistics import METRICS
 from sb3_uwsn.scenario.base import Settings
 from sb3_uwsn.scenario.groups import Number

@@ -11,7 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.evaluation.comparison import compare, held_out
+from sb3_uwsn.evaluation.comparison import compare
+from sb3_uwsn.evaluation.episodes import held_out
 from sb3_uwsn.models.freezing import adopt_class
 from sb3_uwsn.scenario.parts import CODE
 from sb3_uwsn.scenario.settings import Scenario

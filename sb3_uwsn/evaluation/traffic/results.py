@@ -4,14 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from sb3_uwsn.errors import InputError
-from sb3_uwsn.evaluation import export, printing, storage
+from sb3_uwsn.evaluation import printing, storage
+from sb3_uwsn.evaluation.outputs import Outputs
 from sb3_uwsn.evaluation.traffic import wording
 from sb3_uwsn.evaluation.traffic.runs import TrafficRun
 from sb3_uwsn.evaluation.traffic.tables import TrafficTables
 from sb3_uwsn.scenario.settings import Scenario
 
 
-class TrafficResults(TrafficTables):
+class TrafficResults(TrafficTables, Outputs):
     """The outcome of :func:`~sb3_uwsn.compare` on traffic. Printing it gives the main tables."""
 
     @property
@@ -36,29 +37,11 @@ class TrafficResults(TrafficTables):
         runs = storage.unpack_runs(header["runs"], stored, TrafficRun)
         return cls(Scenario(**header["scenario"]), stored["seeds"].tolist(), header["baseline"], runs, stored["edges"])
 
-    def to_csv(self, path: str | Path) -> None:
-        """Write :attr:`table`. :func:`sb3_uwsn.evaluation.export.write_csv` writes any of the others."""
-        export.write_csv(self.table, path)
-
-    def to_latex(self, path: str | Path | None = None) -> str:
-        """The main table for LaTeX's ``booktabs``, written to ``path`` if one is given."""
-        text = printing.grid_as_latex(wording.main_grid(self), [wording.method(self)])
-        if path is not None:
-            export.write_text(text, path)
-        return text
-
     def to_html(self, path: str | Path) -> None:
         """Write the report, as one self-contained page."""
         from sb3_uwsn.evaluation.traffic.report import write_report  # matplotlib is slow to import
 
         write_report(self, path)
-
-    def save_figures(self, folder: str | Path, format: str = "pdf") -> list[Path]:
-        """Write the report's figures as ``pdf``, ``svg`` or ``png``, and return their paths."""
-        from sb3_uwsn.evaluation.figures import write_figures
-        from sb3_uwsn.evaluation.traffic.figures import charts
-
-        return write_figures(lambda: charts(self), Path(folder), format)
 
     def save_animation(self, path: str | Path, name: str | None = None) -> None:
         """Write the first episode, up to 120 steps, as a GIF. ``name`` is the scheduler; by default the first."""
@@ -67,6 +50,14 @@ class TrafficResults(TrafficTables):
         if name not in (None, *self.runs):
             raise InputError(f"there is no scheduler {name!r}: the names are {', '.join(self.runs)}")
         save_animation(self, name or next(iter(self.runs)), path)
+
+    def _latex(self) -> str:
+        return printing.grid_as_latex(wording.main_grid(self), [wording.method(self)])
+
+    def _figures(self) -> dict[str, Any]:
+        from sb3_uwsn.evaluation.traffic.figures import charts
+
+        return charts(self)
 
     def __repr__(self) -> str:
         tables = [printing.grid_as_text(grid) for grid in (wording.main_grid(self), wording.details_grid(self))]

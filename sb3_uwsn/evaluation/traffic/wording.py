@@ -2,22 +2,12 @@
 
 import math
 
-import pandas as pd
-
-from sb3_uwsn.evaluation.export import Cell, Grid, cell, number
+from sb3_uwsn.evaluation.export import Grid, cell, grid, number
 from sb3_uwsn.evaluation.traffic.tables import TrafficTables
 from sb3_uwsn.traffic.memory import LEDGER
 
 LEAST_TRACKED = 0.5
 """Below this share, the best scheduler is said to miss most of the traffic."""
-
-
-def _grid(table: pd.DataFrame, titles: dict[str, str], baseline: str) -> Grid:
-    def own(name: object, row: pd.Series, column: str) -> Cell:
-        return Cell("") if name == baseline and column.endswith("percent") else cell(row, column)
-
-    rows = {str(name): [own(name, row, column) for column in titles] for name, row in table.iterrows()}
-    return Grid(list(titles.values()), rows)
 
 
 def main_grid(results: TrafficTables) -> Grid:
@@ -32,18 +22,18 @@ def main_grid(results: TrafficTables) -> Grid:
         "energy": "Energy (J per step)",
     }
     table = results.summary.join(results.equal_terms[["percent", "percent_low", "percent_high"]])
-    return _grid(table, titles, results.baseline)
+    return grid(table, titles, results.baseline)
 
 
 def details_grid(results: TrafficTables) -> Grid:
     """The further figures, as each was set."""
     titles = {"tracked": "Tracked (% of time)", "false_tracks": "False (% of tracks)", "woken": "Woken (nodes)"}
-    return _grid(results.summary, titles, results.baseline)
+    return grid(results.summary, titles, results.baseline)
 
 
 def accounts_grid(results: TrafficTables) -> Grid:
     """The energy of each account."""
-    return _grid(results.summary, {account: f"{account.capitalize()} (J)" for account in LEDGER}, results.baseline)
+    return grid(results.summary, {account: f"{account.capitalize()} (J)" for account in LEDGER}, results.baseline)
 
 
 def method(results: TrafficTables) -> str:

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 
 from sb3_uwsn.envs.field_drawing import LISTENING, draw_field
 from sb3_uwsn.envs.rendering import BEARING, ESTIMATE, MUTED
-from sb3_uwsn.evaluation.figures import COLOURS, MARKERS, chart_axes, short_name, stacked_bars, with_legend
+from sb3_uwsn.evaluation.figures import COLOURS, MARKERS, SIZE, chart_axes, short_name, stacked_bars, with_legend
 from sb3_uwsn.evaluation.watch.tables import WatchTables
 from sb3_uwsn.scenario.outline import distances_beyond
 from sb3_uwsn.watch.memory import LEDGER
@@ -52,8 +52,7 @@ def _sleep(results: WatchTables, name: str) -> Figure:
     bearings = np.arctan2(*(run.positions - run.positions.mean(0)).T)
     order = np.lexsort((bearings, depths.round()))
     minutes = len(run.modes) * results.scenario.step_time / 60
-    figure = Figure((4.8, 3.9), layout="constrained")
-    strip, axes = figure.subplots(2, sharex=True, height_ratios=(1, 16))
+    strip, axes = Figure(SIZE).subplots(2, sharex=True, height_ratios=(1, 16), gridspec_kw={"hspace": 0.06})
     for own, values, colours in ((strip, run.holding[None], HOLDING), (axes, run.modes.T[order], MODES)):
         shades = ListedColormap(["white", *colours.values()])
         own.imshow(values, shades, vmin=0, vmax=2, aspect="auto", interpolation="none", extent=(0, minutes, 0, 1))
@@ -69,7 +68,7 @@ def _drain(results: WatchTables, name: str) -> Figure:
     run = results.nearest_run(name)
     seconds = results.scenario.n_steps * results.scenario.step_time
     powers = run.spent[0] / seconds if results.scenario.layout == "random" else results.node_power(name)
-    figure = Figure((4.8, 3.9), layout="constrained")
+    figure = Figure(SIZE, layout="constrained")
     axes = figure.add_subplot()
     draw_field(axes, results.edges, run.positions.mean(0), margin=np.ptp(run.positions, axis=0).max() / 20)
     size = min(8000 / len(powers), 110)

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from sb3_uwsn.evaluation import export, printing, storage
+from sb3_uwsn.evaluation import printing, storage
+from sb3_uwsn.evaluation.outputs import Outputs
 from sb3_uwsn.evaluation.watch import wording
 from sb3_uwsn.evaluation.watch.runs import WatchRun
 from sb3_uwsn.evaluation.watch.tables import WatchTables
 from sb3_uwsn.scenario.settings import Scenario
 
 
-class WatchResults(WatchTables):
+class WatchResults(WatchTables, Outputs):
     """The outcome of :func:`~sb3_uwsn.compare` on the watch. Printing it gives the main tables."""
 
     @property
@@ -43,29 +44,19 @@ class WatchResults(WatchTables):
         scenario = Scenario(**header["scenario"])
         return cls(scenario, stored["seeds"].tolist(), header["baseline"], runs, stored["edges"], header["node_names"])
 
-    def to_csv(self, path: str | Path) -> None:
-        """Write :attr:`table`. :func:`sb3_uwsn.evaluation.export.write_csv` writes any of the others."""
-        export.write_csv(self.table, path)
-
-    def to_latex(self, path: str | Path | None = None) -> str:
-        """The table at the promised share for LaTeX's ``booktabs``, written to ``path`` if one is given."""
-        text = printing.grid_as_latex(wording.promise_grid(self), [wording.method(self)])
-        if path is not None:
-            export.write_text(text, path)
-        return text
-
     def to_html(self, path: str | Path) -> None:
         """Write the report, as one self-contained page."""
         from sb3_uwsn.evaluation.watch.report import write_report  # matplotlib is slow to import
 
         write_report(self, path)
 
-    def save_figures(self, folder: str | Path, format: str = "pdf") -> list[Path]:
-        """Write the report's figures as ``pdf``, ``svg`` or ``png``, and return their paths."""
-        from sb3_uwsn.evaluation.figures import write_figures
+    def _latex(self) -> str:
+        return printing.grid_as_latex(wording.promise_grid(self), [wording.method(self)])
+
+    def _figures(self) -> dict[str, Any]:
         from sb3_uwsn.evaluation.watch.figures import charts
 
-        return write_figures(lambda: charts(self), Path(folder), format)
+        return charts(self)
 
     def __repr__(self) -> str:
         tables = {"As each was set": wording.as_set_grid(self)}

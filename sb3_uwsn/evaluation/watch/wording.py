@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from sb3_uwsn.evaluation.battery import SHELF_YEARS
-from sb3_uwsn.evaluation.export import Cell, Grid, cell, number
+from sb3_uwsn.evaluation.export import Grid, cell, grid, number
 from sb3_uwsn.evaluation.watch.tables import WatchTables
 from sb3_uwsn.watch.memory import LEDGER
 
@@ -22,13 +22,7 @@ def _grid(table: pd.DataFrame, baseline: str) -> Grid:
         "delay": "Delay (s)",
         "awake": "Listening (% of nodes)",
     }
-    rows = {
-        str(name): [
-            Cell("") if (name, column) == (baseline, "power_percent") else cell(row, column) for column in titles
-        ]
-        for name, row in table.iterrows()
-    }
-    return Grid(list(titles.values()), rows)
+    return grid(table, titles, baseline)
 
 
 def as_set_grid(results: WatchTables) -> Grid:
@@ -43,8 +37,7 @@ def promise_grid(results: WatchTables) -> Grid:
 
 def accounts_grid(results: WatchTables) -> Grid:
     """The power of each account at the promised share."""
-    rows = {str(name): [cell(row, account) for account in LEDGER] for name, row in results.equal_terms.iterrows()}
-    return Grid([f"{account.capitalize()} (W)" for account in LEDGER], rows)
+    return grid(results.equal_terms, {account: f"{account.capitalize()} (W)" for account in LEDGER}, results.baseline)
 
 
 def promise(results: WatchTables) -> str:

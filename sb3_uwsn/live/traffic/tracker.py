@@ -42,9 +42,9 @@ class TrafficTracker:
         nodes = tracker.listen(time)
         state = tracker.update({"N4": [0.52, 2.9], "N7": []})
 
-    ``OnlineTracker`` gives one of these for a scenario of traffic, and its arguments are the same. An empty list says
-    that a node listened and heard nothing, which ends false tracks. A node that is left out says nothing. A call that
-    refuses its input changes nothing.
+    ``OnlineTracker`` gives one of these for a scenario of traffic, and takes no ``observation_fn`` or ``names`` then.
+    An empty list says that a node listened and heard nothing, which ends false tracks. A node that is left out says
+    nothing. A call that refuses its input changes nothing.
     """
 
     def __init__(
