@@ -6,6 +6,7 @@ Usage: commands.py. The zoo's rows need the extra ``zoo``.
 import timing  # noqa: F401, I001 (it sets the threads of the child processes)
 
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -33,7 +34,8 @@ JOBS = {
     ),
 }
 COMMANDS = {
-    "sb3-uwsn compare, episodes": (("compare", "pretrained", "greedy", "--episodes"), 100),
+    "sb3-uwsn compare, rules": (("compare", "greedy", "dp", "--episodes"), 100),
+    "sb3-uwsn compare, a model": (("compare", "pretrained", "greedy", "--episodes"), 100),
     "sb3-uwsn demo, steps": (("demo", "--episodes", "100", "--steps"), 5000),
     "sb3-uwsn train, steps": (("train", "--algo", "d3qn_per", "--env", "UWSNTrack-v0", "--verbose", "0", "-n"), 5000),
 }
@@ -59,6 +61,10 @@ def quickest(*command):
 def start_up():
     with tempfile.TemporaryDirectory() as cache:
         print(f"first compilation: {run(sys.executable, '-c', STEP_ONCE, NUMBA_CACHE_DIR=cache)[0]:.1f} s")
+    rules = (*COMMAND, "compare", "greedy", "dp")
+    print(f"sb3-uwsn compare greedy dp: {quickest(*rules):.2f} s")
+    unseen = [run(*rules, "--set", f"field_size={random.uniform(950, 1050)}")[0] for _ in range(4)]
+    print(f"the same on a scenario that this machine has not met: {min(unseen):.2f} s")
     print(f"sb3-uwsn --help: {quickest(*COMMAND, '--help'):.2f} s")
     sb3 = "import stable_baselines3"
     for name, code in {"import SB3": sb3, "import, make and step": STEP_ONCE, "both": f"{sb3}; {STEP_ONCE}"}.items():

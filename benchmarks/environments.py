@@ -5,14 +5,19 @@ import timing  # noqa: I001 (it must come before NumPy)
 import itertools
 import math
 import statistics
-import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from timeit import timeit
 from typing import NamedTuple
 
+import numba
+import numpy as np
 from steps import batched, single, vector
 
 import sb3_uwsn
 from sb3_uwsn.models import accelerate, steer
 
+POOL = ThreadPoolExecutor(2)
 CARTPOLE = "CartPole-v1"
 CROWDED = {"n_nodes": 10_000, "field_size": 12_500}  # the default density
 
@@ -67,16 +72,31 @@ def step_costs():
         print(f"{name:38} {each * 1e6:7.1f} us per step and copy {each / times[CARTPOLE]:6.2f} CartPole steps")
 
 
+@numba.njit(nogil=True)
+def _arithmetic(n):
+    values = np.arange(64.0)
+    for _ in range(n):
+        for i in range(len(values)):
+            values[i] = math.log(values[i] + 2.0)
+    return values[0]
+
+
+def arithmetic(n_threads):
+    """Work that needs no lock, no memory and no waiting. It shows what this machine's second core can give."""
+    return lambda: list(POOL.map(_arithmetic, [200_000 // n_threads] * n_threads))
+
+
+def gain(make):
+    """The median ratio of the wall times on one thread and on two, which take turns."""
+    one, two = make(n_threads=1), make(n_threads=2)
+    return statistics.median(timeit(one, number=1) / timeit(two, number=1) for _ in range(25))
+
+
 def second_core():
+    print(f"pure arithmetic: {gain(arithmetic):.2f} x from a second core")
     for make, n_envs in itertools.product((batched, vector), (256, 2560)):
-        runs = {n_threads: make("UWSNTrack-v0", n_envs, n_threads=n_threads) for n_threads in (1, 2)}
-        walls = {n_threads: [] for n_threads in runs}
-        for _, (n_threads, run) in itertools.product(range(9), runs.items()):
-            start = time.perf_counter()
-            run()
-            walls[n_threads].append(time.perf_counter() - start)
-        gain = statistics.median(walls[1]) / statistics.median(walls[2])
-        print(f"{'make_batched_env' if make is batched else 'gym.make_vec'}, {n_envs}: {gain:.2f} x from a second core")
+        name = "make_batched_env" if make is batched else "gym.make_vec"
+        print(f"{name}, {n_envs}: {gain(partial(make, 'UWSNTrack-v0', n_envs)):.2f} x from a second core")
 
 
 if __name__ == "__main__":

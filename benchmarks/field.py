@@ -1,24 +1,19 @@
-"""The filter and the smoother of ``sb3-uwsn track``: on a sea trial, on simulated buoys, and on long logs.
+"""The filter and the smoother of ``sb3-uwsn track``: on a sea trial, and on simulated buoys.
 
     python benchmarks/field.py trial LOG TRUTH     the sea trial, with a declination of 11.7°
     python benchmarks/field.py coverage            simulated logs with errors of several sizes
-    python benchmarks/field.py speed               100,000 and 1,000,000 bearings, in CPU time
 
 The trial is Data/DIFAR_single_buoy_308.csv of github.com/TaikiSan21/SonoBuoy, up to its 15th playback. LOG has its
 columns Buoy, UTC, DIFARBearing, SignalAmplitude, BuoyLat and BuoyLong, and TRUTH has UTC, BoatLat and BoatLong.
 """
 
 import argparse
-import resource
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from simulated_buoys import Errors, hop, simulate
 
 from sb3_uwsn import read_bearings
-from sb3_uwsn.cli import app
 from sb3_uwsn.live.log_track import track_log
 from sb3_uwsn.live.truth import read_truth, true_positions
 from sb3_uwsn.scenario.sources import TracksFile
@@ -67,30 +62,13 @@ def coverage(n_seeds):
         print(f"{name} | {means[0]:.0f}, {means[1]:.0f} | {held} | {means[4]:.0f}", flush=True)
 
 
-def speed():
-    """The first, short log loads the kernels."""
-    with tempfile.TemporaryDirectory() as folder:
-        for n_bearings in (2_000, 100_000, 1_000_000):
-            path = Path(folder, "log.csv")
-            log = simulate(FIRST_SEED, n_bursts=n_bearings // 100, n_calls=30).log
-            log.head(n_bearings).rename(columns={"time": "time (s)"}).to_csv(path, index=False)
-            start = time.process_time()
-            track_log(read_bearings(path))
-            middle = time.process_time()
-            arguments = ["--scenario", "sonobuoys", "--set", "origin=[33,-118]", "--out", f"{folder}/{n_bearings}"]
-            app(["track", str(path), *arguments], standalone_mode=False)
-            times = f"track_log {middle - start:.1f} s, the command {time.process_time() - middle:.1f} s"
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-            print(f"{n_bearings:,} bearings: {times}, peak memory so far {peak:.1f} GB", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["trial", "coverage", "speed"])
+    parser.add_argument("part", choices=["trial", "coverage"])
     parser.add_argument("files", type=Path, nargs="*")
     parser.add_argument("--seeds", type=int, default=12)
     arguments = parser.parse_args()
-    {"trial": trial, "coverage": lambda: coverage(arguments.seeds), "speed": speed}[arguments.part](*arguments.files)
+    {"trial": trial, "coverage": lambda: coverage(arguments.seeds)}[arguments.part](*arguments.files)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Every timing of docs/speed.md, in about 15 minutes. Run it on an idle machine.
+"""Every timing of docs/speed.md, in about 25 minutes. Run it on an idle machine.
 
 Usage: run.py [NAME ...] [--peers-python PYTHON]. Peers that the other interpreter lacks are skipped.
 """
@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ("environments", "schedulers", "learner", "replay", "live", "readers", "sweep", "commands")
+NAMES = ("environments", "features", "schedulers", "learner", "replay", "live", "readers", "sweep", "commands")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -4,20 +4,16 @@
 against Stone Soup's.
 """
 
-import timing  # noqa: I001 (it must come before NumPy)
-
 import argparse
 from functools import partial
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 from results import SEED, table
 from scipy.optimize import minimize
-from stable_baselines3.common.vec_env import VecEnv
 from watch import kept
 
-from sb3_uwsn import compare, make_batched_env, make_scheduler
+from sb3_uwsn import compare, make_scheduler
 from sb3_uwsn.cli.pretrain import TRAFFIC_STEPS, train_as_recommended
 from sb3_uwsn.evaluation.traffic.wording import details_grid, main_grid, method
 from sb3_uwsn.scenario.presets import TRAFFIC_ID, resolve
@@ -97,46 +93,8 @@ def solent(arguments):
         print(name, "over all:", (1 + against / 100).round(3).to_numpy().tolist())
 
 
-def _jobs(env):
-    """A step with greedy's decision, and the decision alone, once the tracks have formed."""
-    greedy = make_scheduler("greedy", env)
-    latest = [env.reset() if isinstance(env, VecEnv) else env.reset(seed=0)[0]]
-
-    def step():
-        latest[0] = env.step(greedy.predict(latest[0])[0])[0]
-
-    for _ in range(50):
-        step()
-    return {"both": step, "decision": lambda: greedy.predict(latest[0])}
-
-
-def speed(_):
-    """Ten targets and eight woken nodes, and then ten times the targets, the area and the nodes."""
-    usual = {"traffic": {"n_targets": 10}, "cluster_size": 8, "n_steps": 100_000}
-    wide = usual | {"traffic": {"n_targets": 100}, "n_nodes": 1000, "field_size": 1500 * 10**0.5}
-    cases = {
-        "usual": usual,
-        "ten times, 8 woken": wide,
-        "ten times, 80 woken": wide | {"cluster_size": 80, "modem": {"bit_rate": 8000}},
-    }
-    interfaces = {
-        "`make_batched_env`, 16 copies": (partial(make_batched_env, TRAFFIC_ID, 16, seed=0, n_threads=1), 16),
-        "`gym.make_vec`, 16 copies": (partial(gym.make_vec, TRAFFIC_ID, 16, n_threads=1), 16),
-        "`gym.make`": (partial(gym.make, TRAFFIC_ID), 1),
-    }
-    rows = []
-    for label, (make, n_copies) in interfaces.items():
-        row = [label]
-        for settings in cases.values():
-            times = timing.race(_jobs(make(**settings)), seconds=0.5, rounds=5)
-            step, decision = ((times["both"] - times["decision"]) / n_copies, times["decision"] / n_copies)
-            row.append(f"{1e3 * step:.2f} + {1e3 * decision:.2f}")
-        rows.append(row)
-    table(["ms for a step + for greedy's decision, each copy", *cases], rows)
-
-
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (tune, default, seeds, searches, faults, solent, speed)}
+    sections = {section.__name__: section for section in (tune, default, seeds, searches, faults, solent)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("section", choices=sections)
     parser.add_argument("--data", type=Path, help="the folder of ais_solent.csv")

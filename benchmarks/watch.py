@@ -10,13 +10,12 @@ import json
 import time
 from pathlib import Path
 
-import gymnasium as gym
 from results import SEED, table
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import VecNormalize
 from watch_line import line_scenario, optimum
 
-from sb3_uwsn import compare, make_batched_env, make_scheduler
+from sb3_uwsn import compare, make_batched_env
 from sb3_uwsn.cli.pretrain import train_as_recommended
 from sb3_uwsn.d3qn_per import load_policy
 from sb3_uwsn.envs.recommended import LinearDecay
@@ -130,25 +129,8 @@ def line(arguments):
     print(f"the optimum: {optimum().power:.3f} W")
 
 
-def speed(_):
-    """A day of 100 nodes, with the scheduler's decisions."""
-    rows = []
-    for name in ("pretrained", *RULES):
-        scheduler = make_scheduler(name, WATCH_ID)
-        seconds = []
-        for n_copies, env in ((64, gym.make_vec(WATCH_ID, 64, n_threads=1)), (1, gym.make(WATCH_ID))):
-            observations, _ = env.reset(seed=0)
-            env.step(scheduler.predict(observations)[0])
-            start = time.process_time()
-            for _ in range(1799):
-                observations, *_ = env.step(scheduler.predict(observations)[0])
-            seconds.append(f"{(time.process_time() - start) / 1799 / n_copies * 86_400 / 4:.2f}")
-        rows.append([name, *seconds])
-    table(["Scheduler", "s for each of 64 copies", "s for a single env"], rows)
-
-
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (tune, modems, ppo, solent, line, speed)}
+    sections = {section.__name__: section for section in (tune, modems, ppo, solent, line)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("section", choices=sections)
     parser.add_argument("modems", nargs="*", default=REAL_MODEMS)
