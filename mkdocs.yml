@@ -12,37 +12,41 @@ theme:
 
 nav:
   - Home: index.md
-  - Tutorials:
+  - Glossary: glossary.md
+  - For SB3 users:
+      - D3QNPER on other envs: tutorials/d3qnper-elsewhere.md
+      - Default hyperparameters: defaults.md
+      - D3QNPER: d3qn_per.md
+      - The set network: set_network.md
+  - For researchers:
       - First training: tutorials/first-training.md
-      - Your own array and tracks: tutorials/your-array.md
       - Lifetime and faults: tutorials/lifetime-and-faults.md
       - Writing a scheduler: tutorials/writing-a-scheduler.md
       - Your own models: tutorials/your-own-models.md
       - Training with YAML: tutorials/training-with-yaml.md
       - Reproducing the paper: tutorials/reproducing-the-paper.md
-      - Live use: tutorials/live-use.md
-      - D3QNPER on other envs: tutorials/d3qnper-elsewhere.md
-  - Measurements:
-      - Results: results.md
-      - Speed: speed.md
-      - The paper's experiment: reproduction.md
-  - Reference:
+  - For engineers:
+      - Your own array and tracks: tutorials/your-array.md
+      - Real measurements: tutorials/live-use.md
+      - Your own files: files.md
+      - Live use: live.md
+  - Tasks:
       - The model: model.md
-      - Settings: settings.md
-      - Environments: environments.md
-      - Schedulers: schedulers.md
+      - Choosing who reports: environments.md
       - The watch: watch.md
       - Traffic: traffic.md
-      - Extending: extending.md
-      - D3QNPER: d3qn_per.md
-      - The set network: set_network.md
-      - Default hyperparameters: defaults.md
+  - Measurements:
+      - Results: results.md
+      - The paper's experiment: reproduction.md
+      - Speed: speed.md
+  - Reference:
+      - Settings: settings.md
+      - Schedulers: schedulers.md
       - Comparing: compare.md
+      - Extending: extending.md
       - Commands: commands.md
-      - Your own files: files.md
       - RL Zoo: zoo.md
       - Sweeps: sweeps.md
-      - Live use: live.md
       - API: api.md
       - Architecture: architecture.md
 
