@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/sb3-uwsn demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Compiled code reads past the end of an array without a word, unless it is built to check.
 test-bounds: .venv/installed-dev

@@ -1,8 +1,8 @@
 """MkDocs hooks: tables that the code defines, and docstrings that are written for Sphinx.
 
-A page asks for a whole table with ``<!-- table: NAME, from PATH -->``. With ``<!-- columns: NAME, from PATH -->`` above a
-table of its own, it asks for columns of values: those of the names that stand in each row's first cell. So the page gives
-the reason for a default, and the code gives the default.
+A page asks for a whole table with ``<!-- table: NAME, from PATH -->``. With ``<!-- columns: NAME, from PATH -->`` above
+a table of its own, it asks for columns of values: those of the names that stand in each row's first cell. So the page
+gives the reason for a default, and the code gives the default.
 """
 
 import inspect
@@ -105,8 +105,12 @@ def recommendations() -> str:
 def options(classes: dict[str, str], name: str) -> str:
     """A scheduler's options. One that follows from the scenario has no default to show."""
     module, _, kind = classes[name].rpartition(".")
-    _, *parameters = inspect.signature(getattr(import_module(f"sb3_uwsn.schedulers.{module}"), kind)).parameters.values()
-    return ", ".join(f"`{each.name}`" if each.default is None else f"`{each.name}={each.default}`" for each in parameters)
+    _, *parameters = inspect.signature(
+        getattr(import_module(f"sb3_uwsn.schedulers.{module}"), kind)
+    ).parameters.values()
+    return ", ".join(
+        f"`{each.name}`" if each.default is None else f"`{each.name}={each.default}`" for each in parameters
+    )
 
 
 def setting(env_id: str, key: str) -> str:

@@ -12,5 +12,5 @@ def require(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
         raise MissingExtraError(
             f"this needs {', '.join(missing)}, from the '{extra}' extra: "
-            f'run pip install ".[{extra}]" in a clone of sb3_uwsn'
+            f'install sb3_uwsn again with [{extra}] after its name, as pip install ".[{extra}]" does in a clone'
         )

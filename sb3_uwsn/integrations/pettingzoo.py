@@ -1,5 +1,6 @@
 """The watch as a PettingZoo parallel environment, with one agent for each node."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -52,17 +53,17 @@ class WatchParallelEnv(ParallelEnv):
         return self._rows(self._state), {name: {"action_mask": mask} for name, mask in self._masks().items()}
 
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
-        if unknown := set(actions) - set(self.action_spaces):
+        if unknown := actions.keys() - self.action_spaces.keys():
             raise InputError(f"there is no agent {unknown.pop()!r}")
-        rows = self._rows(self._state)
-        if idle := [name for name in self.agents if name not in actions and rows[name].any()]:
+        awake = compress(self.agents, self._state.reshape(len(self.possible_agents), -1).any(1).tolist())
+        if idle := [name for name in awake if name not in actions]:
             raise InputError(f"{idle[0]} is awake, and needs an action")
         action = np.array([actions.get(name, 0) for name in self.possible_agents])
         self._state, _, terminated, truncated, info = self.env.step(action)
 
         costs = self._rows(info[COSTS_KEY])
-        share = info[PENALTY_KEY] / len(costs)
-        rewards = {name: -float(own + share) for name, (own, _) in costs.items()}
+        own_costs = info[COSTS_KEY].reshape(len(costs), -1)[:, 0]
+        rewards = dict(zip(costs, (-own_costs - info[PENALTY_KEY] / len(costs)).tolist(), strict=True))
         infos = {name: info | {"action_mask": mask, COSTS_KEY: costs[name]} for name, mask in self._masks().items()}
         if terminated or truncated:
             self.agents = []

@@ -218,7 +218,7 @@ def valid_entries(available: Array, min_size: int, max_size: int) -> Array:
     may_be_nobody = (available.sum(1) < max_size) | (min_size < max_size)
     choices = available[:, [*range(n_items), 0]]
     choices[:, n_items] = may_be_nobody
-    return choices[:, [*range(n_items + 1)] * max_size]
+    return choices[:, None][:, [0] * max_size].reshape(-1, max_size * (n_items + 1))
 
 
 @lru_cache(maxsize=8)
