@@ -66,7 +66,7 @@ def seeds(arguments):
 def searches(_):
     """Greedy's search against the exact optimum, where it can be had, and against the genetic one."""
     small = {"n_nodes": 16, "field_size": 700, "cluster_size": (0, 5), "traffic": {"n_targets": 2}}
-    show(compare(["greedy", "dp", "ga"], TRAFFIC_ID, 20, SEED, **small))
+    show(compare(["pretrained", "greedy", "dp", "ga"], TRAFFIC_ID, 60, SEED, **small))
     show(compare(["ga"], TRAFFIC_ID, 4, SEED))
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from sb3_uwsn.schedulers.traffic import TrafficScheduler
     from sb3_uwsn.schedulers.watch import WatchScheduler
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "D3QNPER",
