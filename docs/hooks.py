@@ -24,7 +24,7 @@ from sb3_uwsn.envs.recommended import (
 )
 from sb3_uwsn.scenario.groups import MODEMS, Modem
 from sb3_uwsn.scenario.presets import DEFAULT_ID, TRAFFIC_ID, WATCH_ID, resolve
-from sb3_uwsn.schedulers import SCHEDULERS, TRAFFIC_SCHEDULERS
+from sb3_uwsn.schedulers import SCHEDULERS, TRAFFIC_SCHEDULERS, Scheduler
 from sb3_uwsn.schedulers.watch.rules import Duty, Sentry
 from sb3_uwsn.traffic.posing import CONTEXT_COLUMNS, GOAL_COLUMNS, NODE_COLUMNS
 from sb3_uwsn.watch.inputs import COLUMNS
@@ -94,9 +94,8 @@ def recommendations() -> str:
         "Traffic": recommended_for_traffic(64),
     }
     for values in cases.values():
-        values |= values.pop("policy_kwargs")
-        values |= values.pop("optimizer_kwargs", {})
-    names = dict.fromkeys(name for values in cases.values() for name in values)
+        values |= {f"policy_kwargs.{name}": value for name, value in values.pop("policy_kwargs").items()}
+    names = sorted({name for values in cases.values() for name in values})
     with_defaults = [DEFAULTS | values for values in cases.values()]
     rows = ([f"`{name}`", *(shown(each[name]) if name in each else "" for each in with_defaults)] for name in names)
     return table(["Argument", *cases], rows)
@@ -105,12 +104,11 @@ def recommendations() -> str:
 def options(classes: dict[str, str], name: str) -> str:
     """A scheduler's options. One that follows from the scenario has no default to show."""
     module, _, kind = classes[name].rpartition(".")
-    _, *parameters = inspect.signature(
-        getattr(import_module(f"sb3_uwsn.schedulers.{module}"), kind)
-    ).parameters.values()
-    return ", ".join(
-        f"`{each.name}`" if each.default is None else f"`{each.name}={each.default}`" for each in parameters
-    )
+    scheduler = getattr(import_module(f"sb3_uwsn.schedulers.{module}"), kind)
+    if scheduler.__init__ is Scheduler.__init__:
+        return ""
+    _, *listed = inspect.signature(scheduler).parameters.values()
+    return ", ".join(f"`{each.name}`" if each.default is None else f"`{each.name}={each.default}`" for each in listed)
 
 
 def setting(env_id: str, key: str) -> str:
