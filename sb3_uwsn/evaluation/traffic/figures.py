@@ -64,7 +64,7 @@ def _draw_opening(figure: Figure, results: TrafficTables, name: str, number: int
     run = results.runs[name][1.0]
     position, missed, false, energy, n_switches = run.opening[number - 1]
     caption = (
-        f"{short_name(name)}, step {number}:  {energy:.3g} J,  {n_switches:.0f} identity switches so far\n"
+        f"{short_name(name)}, step {number}:  {energy:.3g} J,  switches so far: {n_switches:.0f}\n"
         f"GOSPA {position + missed + false:,.0f} m:  "
         f"position {position:,.0f},  missed {missed:,.0f},  false {false:,.0f}"
     )
