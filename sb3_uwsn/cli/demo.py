@@ -22,6 +22,8 @@ DECISIONS = 9000
 LEAST_EPISODES = 10
 MOST_EPISODES = 300
 N_COPIES = 64
+PAPER_COPIES = 30
+"""The paper's recipe renews its target network every 30 transitions, so one step of all copies may give no more."""
 STEPS = 25_000
 WATCH_STEPS = 500_000
 WATCH_EPISODES = 40
@@ -82,7 +84,8 @@ def _on_clusters(
     from sb3_uwsn.evaluation.episodes import held_out
     from sb3_uwsn.evaluation.learning import LearningCurve, episode_length
 
-    model = D3QNPER("MlpPolicy", make_batched_env(env, N_COPIES, scenario=chosen), seed=seed, device="cpu")
+    n_copies = PAPER_COPIES if chosen.observation == "paper" else N_COPIES
+    model = D3QNPER("MlpPolicy", make_batched_env(env, n_copies, scenario=chosen), seed=seed, device="cpu")
     rivals = {name: make_scheduler(name, held_out(chosen)) for name in _rivals(chosen)}
     episodes = episodes or min(max(round(DECISIONS / episode_length(chosen)), LEAST_EPISODES), MOST_EPISODES)
     baseline = "dp" if _has_few_subsets(chosen) else "greedy"

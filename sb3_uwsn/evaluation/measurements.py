@@ -240,9 +240,11 @@ class Measurements:
             raise InputError(f"{along!r} has no frontier: name it in compare(..., sweep=...), with two values or more")
         bracket = find_bracket(self.scenario, points, self._run(name), match)
         xs = [estimate(match.at, point, self.scenario) for point in points]
-        wanted = f"its {METRICS[match.at].noun} is {estimate(match.at, self._run(name), self.scenario):.4g}"
+        own = estimate(match.at, self._run(name), self.scenario)
+        wanted = f"its {METRICS[match.at].noun} is {own:.4g}"
         if bracket is None:
-            return f"{wanted}, but the frontier spans only {min(xs):.4g} to {max(xs):.4g}"
+            side = "below" if own < min(xs) else "above"
+            return f"{wanted}, {side} a frontier that spans only {min(xs):.4g} to {max(xs):.4g}"
         if bracket.gap > MOST_GAP:
             low, high = sorted(xs[bracket.first : bracket.first + 2])
             return f"{wanted}, and the points on either side, at {low:.4g} and {high:.4g}, are too far apart"

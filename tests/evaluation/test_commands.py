@@ -61,6 +61,14 @@ def test_the_demo_writes_a_model_that_gives_its_results(run, capsys):
     assert "<h2>Learning</h2>" in (folder / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.filterwarnings("error:The number of environments")
+def test_the_demo_of_the_paper_keeps_to_its_target_interval(run, no_report, monkeypatch):
+    monkeypatch.setattr("sb3_uwsn.cli.demo._rivals", lambda scenario: [])
+    assert run("demo --env UWSNTrackPaper-v0 --steps 60 --episodes 2 --out here") == 0
+    model = D3QNPER.load("here/model.zip")
+    assert model.target_update_interval % model.n_envs == 0
+
+
 def test_compare_takes_a_users_scheduler_and_reward(run):
     Path("mine.py").write_text("def rule(state): return state.candidates[:3]\ndef pay(state, outcome): return 1")
     options = (

@@ -48,7 +48,7 @@ def test_a_plain_comparison_leads_at_equal_energy_for_a_few_more_runs():
     assert verdict(results)[0].startswith("At equal energy, greedy against dp: ")
     assert str(results).splitlines()[1].split()[:4] == ["%", "at", "equal", "energy"]
     assert results.equal_terms.loc["nearest", "percent_low"] > 0
-    assert "spans only" in results.equal_terms.loc["random", "withheld"]
+    assert "above a frontier that spans only" in results.equal_terms.loc["random", "withheld"]
     assert not results.sweeps and list(results.probes) == ["dp"] and len(results.probes["dp"]) <= 8
 
 
