@@ -1,4 +1,4 @@
-"""Every timing of docs/speed.md, in about 25 minutes. Run it on an idle machine.
+"""Every timing of docs/speed.md, in half an hour or so. Run it on an idle machine.
 
 Usage: run.py [NAME ...] [--peers-python PYTHON]. Peers that the other interpreter lacks are skipped.
 """
