@@ -55,7 +55,7 @@ class WatchParallelEnv(ParallelEnv):
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         if unknown := actions.keys() - self.action_spaces.keys():
             raise InputError(f"there is no agent {unknown.pop()!r}")
-        awake = compress(self.agents, self._state.reshape(len(self.possible_agents), -1).any(1).tolist())
+        awake = compress(self.agents, np.count_nonzero(self._state.reshape(len(self.possible_agents), -1), 1).tolist())
         if idle := [name for name in awake if name not in actions]:
             raise InputError(f"{idle[0]} is awake, and needs an action")
         action = np.array([actions.get(name, 0) for name in self.possible_agents])
