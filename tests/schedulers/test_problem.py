@@ -1,6 +1,7 @@
 """The problem that a rule is given, and the one check of what it returns."""
 
 import re
+import runpy
 from pathlib import Path
 
 import gymnasium as gym
@@ -96,7 +97,9 @@ def test_the_table_of_columns_names_every_column_as_the_manual_does():
     layout = features.item_layout(3, with_health=True)
     row, context = features.named_columns(layout)
     assert (len(row), len(context)) == (layout.row_size, layout.context_size)
-    manual = (Path(__file__).parents[2] / "docs/environments.md").read_text(encoding="utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    fill_in = runpy.run_path(str(docs / "hooks.py"))["on_page_markdown"]
+    manual = fill_in((docs / "environments.md").read_text(encoding="utf-8"))
     constants = vars(features) | {"AVAILABLE": AVAILABLE, "GAIN": GAIN, "COST": COST}
     for table in (features.ROW_COLUMNS, features.EXTRA_COLUMNS, features.CONTEXT_COLUMNS):
         for index, column in enumerate(table):
