@@ -55,14 +55,14 @@ class WatchParallelEnv(ParallelEnv):
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         if unknown := actions.keys() - self.action_spaces.keys():
             raise InputError(f"there is no agent {unknown.pop()!r}")
-        awake = compress(self.agents, np.count_nonzero(self._state.reshape(len(self.possible_agents), -1), 1).tolist())
+        awake = compress(self.agents, np.count_nonzero(self._matrix(self._state), 1).tolist())
         if idle := [name for name in awake if name not in actions]:
             raise InputError(f"{idle[0]} is awake, and needs an action")
         action = np.array([actions.get(name, 0) for name in self.possible_agents])
         self._state, _, terminated, truncated, info = self.env.step(action)
 
         costs = self._rows(info[COSTS_KEY])
-        own_costs = info[COSTS_KEY].reshape(len(costs), -1)[:, 0]
+        own_costs = self._matrix(info[COSTS_KEY])[:, 0]
         rewards = dict(zip(costs, (-own_costs - info[PENALTY_KEY] / len(costs)).tolist(), strict=True))
         infos = {name: info | {"action_mask": mask, COSTS_KEY: costs[name]} for name, mask in self._masks().items()}
         if terminated or truncated:
@@ -84,8 +84,12 @@ class WatchParallelEnv(ParallelEnv):
     def close(self) -> None:
         self.env.close()
 
+    def _matrix(self, values: np.ndarray) -> np.ndarray:
+        """The team's values, with a row for each agent."""
+        return values.reshape(len(self.possible_agents), -1)
+
     def _rows(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        return dict(zip(self.possible_agents, values.reshape(len(self.possible_agents), -1), strict=True))
+        return dict(zip(self.possible_agents, self._matrix(values), strict=True))
 
     def _masks(self) -> dict[str, np.ndarray]:
         return self._rows(self.env.action_masks().astype(np.int8))
